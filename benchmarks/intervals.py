@@ -10,7 +10,7 @@ from statistics import median, stdev
 import truecycles as tc
 from benchmarks.figures import Figure, busy
 from benchmarks.workloads import REAL, namespace
-from truecycles.results.statistics import spread_interval
+from truecycles.stats.intervals import spread_interval
 
 _PROCESSES = 5
 

@@ -13,7 +13,7 @@ from statistics import median
 
 import truecycles as tc
 from benchmarks.figures import Figure
-from truecycles.results.units import format_seconds
+from truecycles.units import format_seconds
 
 RUNS = 30
 STEPS = 100_000

@@ -16,7 +16,7 @@ from truecycles.records import Suite
 from truecycles.report.contrast import contrast_markdown
 from truecycles.report.export import FORMATS, export
 from truecycles.report.terminal import record_text
-from truecycles.results.contrast import Run, contrast
+from truecycles.stats.contrast import Run, contrast
 
 _BENCHMARKS, _SAMPLES = 20, 500
 _LINEAR = 15

@@ -9,7 +9,7 @@ from support.counting import as_nobody, faults_in, in_child
 
 import truecycles as tc
 from truecycles.cli import main
-from truecycles.counters.survey import Survey
+from truecycles.counters.clock.survey import Survey
 
 
 @pytest.mark.parametrize("paranoid", [2, 3])

@@ -9,7 +9,8 @@ from support.counting import as_nobody, in_thread
 
 import truecycles as tc
 from truecycles.cli import main
-from truecycles.counters import msr, obstacles
+from truecycles.counters.clock import msr
+from truecycles.counters.perf import obstacles
 
 
 @pytest.fixture

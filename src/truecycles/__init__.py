@@ -6,8 +6,8 @@ PYTEST_DONT_REWRITE keeps pytest from warning when a program imports its plugin'
 
 from truecycles._core import Timer, core_cycles, steady, ticks, ticks_ordered, ticks_serialized, variable
 from truecycles._deferred import Deferred as _Deferred
-from truecycles._regions import region, regions
 from truecycles.errors import InputError
+from truecycles.regions import region, regions
 
 __version__ = "0.1.0"
 
@@ -37,30 +37,30 @@ __all__ = [
 
 _HOMES = {
     "identify": "cpu",
-    "tick_hz": "counters.tickrate",
-    "Counters": "counters.counting",
-    "frequency": "counters.frequency",
+    "tick_hz": "counters.clock.tickrate",
+    "Counters": "counters.perf.counting",
+    "frequency": "counters.clock.frequency",
     "sources": "counters.sources",
     "load": "results.storage",
-    "bench": "measure.benchmarking",
-    "compare": "measure.benchmarking",
-    "sweep": "measure.sweeping",
-    "native": "measure.native",
+    "bench": "runners.benchmarking",
+    "compare": "runners.benchmarking",
+    "sweep": "runners.sweeping",
+    "native": "targets.native",
 }
 
 TYPE_CHECKING = False  # spares importing typing
 if TYPE_CHECKING:
     from typing import Any
 
-    from truecycles.counters.counting import Counters
-    from truecycles.counters.frequency import frequency
+    from truecycles.counters.clock.frequency import frequency
+    from truecycles.counters.clock.tickrate import tick_hz
+    from truecycles.counters.perf.counting import Counters
     from truecycles.counters.sources import sources
-    from truecycles.counters.tickrate import tick_hz
     from truecycles.cpu import identify
-    from truecycles.measure.benchmarking import bench, compare
-    from truecycles.measure.native import native
-    from truecycles.measure.sweeping import sweep
     from truecycles.results.storage import load
+    from truecycles.runners.benchmarking import bench, compare
+    from truecycles.runners.sweeping import sweep
+    from truecycles.targets.native import native
 else:
     globals().update(
         {name: _Deferred(globals(), name, f"truecycles.{home}") for name, home in _HOMES.items()}

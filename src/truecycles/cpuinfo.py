@@ -8,8 +8,8 @@ import sys
 from typing import Any
 
 from truecycles import __version__
-from truecycles.counters.frequency import frequency
-from truecycles.counters.tickrate import tick_hz
+from truecycles.counters.clock.frequency import frequency
+from truecycles.counters.clock.tickrate import tick_hz
 from truecycles.cpu import Processor, identify, sysfs
 from truecycles.cpu.facts import number
 

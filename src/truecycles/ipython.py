@@ -11,11 +11,11 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_loca
 
 from truecycles.cli import bench, shared
 from truecycles.errors import InputError
-from truecycles.measure.failures import user_traceback
+from truecycles.report.notebook import as_html
 from truecycles.report.terminal import record_text
-from truecycles.results.notebook import as_html
 from truecycles.results.records import Record
 from truecycles.results.storage import encode
+from truecycles.targets.tracebacks import user_traceback
 from truecycles.text import printable
 
 _OPTION = re.compile(r"--[a-z]|-[a-z](?=\s|$)")

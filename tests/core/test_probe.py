@@ -1,7 +1,7 @@
 import pytest
 
 from truecycles import _core
-from truecycles.counters import probe
+from truecycles.counters.clock import probe
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import pytest
 
 import truecycles as tc
 from truecycles import _core
-from truecycles.counters import tickrate
+from truecycles.counters.clock import tickrate
 
 READS = [tc.ticks, tc.ticks_ordered, tc.ticks_serialized]
 
@@ -105,14 +105,14 @@ def test_import_loads_the_core_and_little_else():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert sorted(loaded) == [
         "truecycles",
-        *(f"truecycles.{name}" for name in ("_core", "_deferred", "_regions", "errors")),
+        *(f"truecycles.{name}" for name in ("_core", "_deferred", "errors", "regions")),
     ]
 
 
 def test_measuring_loads_neither_numpy_nor_rich():
     code = "import sys, truecycles; print(truecycles.bench('1', budget=0.01), *sys.modules, file=sys.stderr)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr.split()
-    assert b"truecycles.measure.sampler" in loaded
+    assert b"truecycles.sampling.sampler" in loaded
     assert not {b"numpy", b"rich", b"asyncio"} & set(loaded)
 
 

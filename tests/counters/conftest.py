@@ -2,7 +2,7 @@ import pytest
 from support.fake_kernel import kernel  # noqa: F401
 
 from truecycles import tick_hz
-from truecycles.counters.probe import calibrated_probe
+from truecycles.counters.clock.probe import calibrated_probe
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -14,9 +14,9 @@ from rich.console import Console
 import truecycles as tc
 from truecycles import _core
 from truecycles.cli import main
-from truecycles.counters.registers import Register
-from truecycles.counters.survey import CpuClock
-from truecycles.measure import checkup, selftest
+from truecycles.counters.clock.survey import CpuClock
+from truecycles.doctor import diagnosis, selftest
+from truecycles.doctor.registers import Register
 from truecycles.report import frequency
 from truecycles.report.doctor import print_checkup
 
@@ -108,7 +108,7 @@ def test_the_self_test_sets_estimated_against_known_and_counted(kernel, monkeypa
 def test_doctor_loses_no_word_in_a_narrow_terminal(monkeypatch):
     monkeypatch.setattr(selftest, "_cycles_per_step", lambda *_: None)
     found = dataclasses.replace(
-        checkup.check_up(), registers=[Register(0, 0x186, "event select 0", 0, "unused")]
+        diagnosis.check_up(), registers=[Register(0, 0x186, "event select 0", 0, "unused")]
     )
     console = narrow_console()
     print_checkup(console, found)

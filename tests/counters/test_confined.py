@@ -11,9 +11,12 @@ import pytest
 from support.counting import as_nobody, faults_in, in_child, needs_perf
 
 import truecycles as tc
-from truecycles.counters import sources, system  # noqa: F401  (loaded before privileges are dropped)
-from truecycles.counters.obstacles import paranoid_level
-from truecycles.counters.survey import Survey
+from truecycles.counters import (
+    sources,  # noqa: F401  (loaded before privileges are dropped)
+    system,
+)
+from truecycles.counters.clock.survey import Survey
+from truecycles.counters.perf.obstacles import paranoid_level
 
 pytestmark = [needs_perf, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
 

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from truecycles.counters import registers
-from truecycles.counters.noise import noise_factors
+from truecycles.doctor import registers
+from truecycles.doctor.noise import noise_factors
 
 INTEL, AMD = (int.from_bytes(vendor, "little") for vendor in (b"Genu", b"Auth"))
 

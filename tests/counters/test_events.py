@@ -3,7 +3,7 @@
 import pytest
 
 from truecycles import InputError
-from truecycles.counters.events import MAX_EVENTS, resolve_all, split_events
+from truecycles.counters.perf.events import MAX_EVENTS, resolve_all, split_events
 
 
 @pytest.fixture(autouse=True)

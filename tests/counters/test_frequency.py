@@ -9,9 +9,9 @@ from support.fake_kernel import needs_no_rdpru
 
 import truecycles as tc
 from truecycles import _core
-from truecycles.counters import msr
-from truecycles.counters.frequency import Mark, Span, mperf_hz, span
-from truecycles.counters.survey import Survey
+from truecycles.counters.clock import msr
+from truecycles.counters.clock.frequency import Mark, Span, mperf_hz, span
+from truecycles.counters.clock.survey import Survey
 
 
 def script_rdpru(monkeypatch, readings):

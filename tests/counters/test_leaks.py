@@ -13,7 +13,7 @@ from support.counting import in_child, in_thread, needs_perf, open_descriptors
 import truecycles as tc
 from truecycles import _core
 from truecycles.counters import raw
-from truecycles.counters.meter import open_meter
+from truecycles.counters.perf.meter import open_meter
 
 pytestmark = [needs_perf, pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")]
 

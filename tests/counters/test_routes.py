@@ -10,8 +10,8 @@ from support.fake_kernel import needs_no_rdpru
 
 import truecycles as tc
 from truecycles import _core
-from truecycles.counters.meter import open_meter
-from truecycles.counters.scaling import Place, tally
+from truecycles.counters.perf.meter import open_meter
+from truecycles.counters.perf.scaling import Place, tally
 
 SECOND = 10**9
 CYCLES, INSTRUCTIONS = (0, 0), (0, 1)

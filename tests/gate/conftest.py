@@ -19,10 +19,10 @@ def repository(project, monkeypatch, tmp_path):
     """A committed src layout. The scripted clock has no noise, so two short pairs decide."""
     if not shutil.which("git") or sys.platform == "win32":
         pytest.skip("needs git and a POSIX shell")
-    monkeypatch.setattr("truecycles.results.gating.LOOKS", (2,))
-    monkeypatch.setattr("truecycles.results.gating.FEWEST_PAIRS", 2)
-    monkeypatch.setattr("truecycles.measure.gate.pairs._LONGEST_PAIR_SECONDS", 0)
-    monkeypatch.setattr("truecycles.measure.gate.pairs._SHORTEST_SLICE_SECONDS", 0)
+    monkeypatch.setattr("truecycles.stats.gating.LOOKS", (2,))
+    monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 2)
+    monkeypatch.setattr("truecycles.gate.pairs._LONGEST_PAIR_SECONDS", 0)
+    monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SLICE_SECONDS", 0)
     project.scratch = tmp_path / "scratch"
     project.scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(project.scratch))

@@ -30,7 +30,7 @@ def test_an_unchanged_tree_passes(repository, gate):
 @pytest.mark.parametrize("platform", ["forked", "spawned"])
 def test_a_slowdown_is_named_and_nothing_of_the_users_changes(repository, gate, monkeypatch, platform):
     if platform == "spawned":
-        monkeypatch.setattr("truecycles.measure.gate.workers.Launcher.fork_after", lambda *_: None)
+        monkeypatch.setattr("truecycles.gate.workers.Launcher.fork_after", lambda *_: None)
     repository.write("stashed.txt", "")
     repository.git("stash", "--include-untracked")
     repository.write("src/library/__init__.py", "from library.new import work\n")
@@ -123,8 +123,8 @@ def test_a_benchmark_missing_or_failing_on_one_side_is_never_a_pass(repository, 
 
 
 def test_a_worker_that_hangs_is_named(repository, gate, monkeypatch):
-    from truecycles.measure.gate.lines import Line
-    from truecycles.measure.gate.messages import Run
+    from truecycles.gate.lines import Line
+    from truecycles.gate.messages import Run
 
     def send(line, order, send=Line.send):
         """Impatient only with the side that hangs, so that a busy machine does not matter."""

@@ -1,8 +1,8 @@
 import pytest
 
 import truecycles as tc
-from truecycles._regions import _Registry
 from truecycles.records import Regions
+from truecycles.regions import _Registry
 
 
 @pytest.fixture(autouse=True)

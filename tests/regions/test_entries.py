@@ -16,9 +16,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import truecycles as tc
-from truecycles import _regions as live
 
 PAUSE = 0.003
+
+live = sys.modules["truecycles.regions"]
 
 
 @contextlib.contextmanager
@@ -316,5 +317,5 @@ def test_entering_a_region_imports_nothing_heavy():
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert sorted(loaded) == [
         "truecycles",
-        *(f"truecycles.{n}" for n in ("_core", "_deferred", "_regions", "errors")),
+        *(f"truecycles.{n}" for n in ("_core", "_deferred", "errors", "regions")),
     ]

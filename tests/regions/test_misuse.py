@@ -8,7 +8,7 @@ import pytest
 
 import truecycles as tc
 from truecycles import _core
-from truecycles._regions import _Registry, _registry
+from truecycles.regions import _Registry, _registry
 
 TOKEN = object()
 NAME = "".join(["mis", "use"])

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import truecycles as tc
-from truecycles._regions import _Registry
 from truecycles.records import Regions
+from truecycles.regions import _Registry
 
 ticks = st.integers(0, 63).flatmap(lambda bits: st.integers(2**bits // 2, 2**bits - 1))
 durations = st.lists(ticks, min_size=1, max_size=60)

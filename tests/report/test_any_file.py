@@ -14,8 +14,8 @@ from truecycles.report.console import make_console
 from truecycles.report.contrast import contrast_json, contrast_markdown, print_contrast
 from truecycles.report.export import FORMATS, export
 from truecycles.report.terminal import record_text
-from truecycles.results.contrast import Run, contrast
 from truecycles.results.storage import decode, encode
+from truecycles.stats.contrast import Run, contrast
 
 DATA = {kind: path.read_bytes() for kind, path in FILES.items()}
 TEXTS = st.sampled_from(["", " ", MARKUP, "0001-01-01T00:00+23:59"]) | st.text(max_size=8)

@@ -9,7 +9,7 @@ from support.saved import FILES, MARKUP, scaled, show, with_text
 
 import truecycles as tc
 from truecycles.records import Suite
-from truecycles.results.contrast import Run, contrast
+from truecycles.stats.contrast import Run, contrast
 
 pytest.importorskip("jinja2")
 pytest.importorskip("matplotlib")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 import truecycles as tc
 from truecycles.cli import main
@@ -60,4 +60,4 @@ def with_text(text, factor=1.0):
 
 
 def _times(stat, factor):
-    return Stat(*(getattr(stat, field) * factor for field in stat.__struct_fields__))
+    return Stat(*(value and value * factor for value in astuple(stat)))

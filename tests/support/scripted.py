@@ -4,8 +4,8 @@ import operator
 from contextlib import nullcontext
 
 from truecycles import _core
-from truecycles.counters.probe import Probe
-from truecycles.measure.instrument import Reading
+from truecycles.counters.clock.probe import Probe
+from truecycles.sampling.instrument import Reading
 
 TICK_HZ = 2e9
 LOOP_CYCLES = 20
@@ -53,12 +53,12 @@ class ScriptedMachine:
         self._ticks = self._cpu = self._cycles = self._others = self._waits = 0
 
     def install(self, monkeypatch):
-        monkeypatch.setattr("truecycles.measure.session.open_instrument", lambda *_: nullcontext(self))
-        monkeypatch.setattr("truecycles.measure.machine.tick_hz", lambda: TICK_HZ)
-        monkeypatch.setattr("truecycles.counters.probe.tick_hz", lambda: TICK_HZ)
-        monkeypatch.setattr("truecycles.measure.selection.shared_wide_cycles", lambda _: 7.0)
+        monkeypatch.setattr("truecycles.runners.session.open_instrument", lambda *_: nullcontext(self))
+        monkeypatch.setattr("truecycles.sampling.machine.tick_hz", lambda: TICK_HZ)
+        monkeypatch.setattr("truecycles.counters.clock.probe.tick_hz", lambda: TICK_HZ)
+        monkeypatch.setattr("truecycles.sampling.selection.shared_wide_cycles", lambda _: 7.0)
         # These tests are about the script, also when a coverage tracer watches them.
-        monkeypatch.setattr("truecycles.measure.checks._tracing", lambda: None)
+        monkeypatch.setattr("truecycles.validity.samples._tracing", lambda: None)
         return self
 
     def spend(self, cycles):

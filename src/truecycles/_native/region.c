@@ -1,4 +1,4 @@
-/* Region and Registry. _regions.py subclasses the registry, and adds whatever is rare or slow. */
+/* Region and Registry. regions/__init__.py subclasses the registry, and adds whatever is rare or slow. */
 #include "region.h"
 
 #include <string.h>

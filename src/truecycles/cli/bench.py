@@ -9,10 +9,10 @@ from typing import Any
 
 from truecycles.cli import shared
 from truecycles.errors import InputError
-from truecycles.measure.benchmarking import bench, compare
-from truecycles.measure.failures import user_traceback
-from truecycles.measure.options import Options
+from truecycles.options import Options
 from truecycles.results.records import Record, Suite
+from truecycles.runners.benchmarking import bench, compare
+from truecycles.targets.tracebacks import user_traceback
 from truecycles.text import printable
 
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
@@ -40,7 +40,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="measure in N new processes, and include their spread",
     )
     shared.add_counter_options(parser)
-    add("--gc", action="store_true", help="let the garbage collector run inside timed batches")
+    text = "whether the garbage collector runs inside timed batches (by default it does)"
+    add("--gc", action=argparse.BooleanOptionalAction, default=True, help=text)
+    add("--wait", metavar="CODE", help="timed code that waits for work that the statement queued")
+    text = "warnings to leave out, joined by commas"
+    add("--ignore", action="extend", type=_codes, default=[], metavar="CODES", help=text)
     add("--rounds", type=int, metavar="N", help="take exactly N samples, and make no other calls")
     add("--batch", type=int, metavar="N", help="calls in each sample")
     add("--warmup", type=int, default=0, metavar="N", help="with --rounds: rounds to discard first")
@@ -69,7 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = None) -> Record:
     names = ("fresh", "per", "processes", "events", "cycles", "gc", "rounds", "batch", "warmup")
-    options: dict[str, Any] = {name: getattr(arguments, name) for name in names}
+    options: dict[str, Any] = {name: getattr(arguments, name) for name in (*names, "wait", "ignore")}
     options["globals"] = namespace
     options["setup"] = "\n".join(arguments.setup) if arguments.setup else None
     if arguments.budget is not None:
@@ -77,7 +81,7 @@ def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = No
             raise InputError("--budget and --rounds exclude each other")
         options["budget"] = arguments.budget
     if arguments.sweep:
-        from truecycles.measure.sweeping import default_budget, sweep_statements
+        from truecycles.runners.sweeping import default_budget, sweep_statements
 
         variable, sizes = arguments.sweep
         options.setdefault("budget", default_budget(sizes))
@@ -86,6 +90,10 @@ def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = No
     if len(arguments.statements) == 1:
         return bench(arguments.statements[0], **options)
     return compare(*arguments.statements, margin=arguments.margin, **options)
+
+
+def _codes(text: str) -> list[str]:
+    return text.replace(",", " ").split()
 
 
 def _sweep(text: str) -> tuple[str, list[int]]:

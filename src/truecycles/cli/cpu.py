@@ -48,7 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     elif arguments.json:
         _print_json(processors[0].to_dict())
     else:
-        from truecycles.counters.tickrate import tick_rate
+        from truecycles.counters.clock.tickrate import tick_rate
         from truecycles.report import processor
 
         processor.describe(processors[0], measured=None if files else tick_rate())

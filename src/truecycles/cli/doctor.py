@@ -4,7 +4,7 @@ import argparse
 import json
 from dataclasses import asdict
 
-from truecycles.measure.checkup import check_up
+from truecycles.doctor.diagnosis import check_up
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

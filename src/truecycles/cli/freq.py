@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 
 from rich.live import Live
 
-from truecycles.counters.survey import CpuClock, Survey
+from truecycles.counters.clock.survey import CpuClock, Survey
 from truecycles.errors import InputError
 from truecycles.report import frequency as report
 from truecycles.report.console import make_console

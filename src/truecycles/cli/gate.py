@@ -12,8 +12,8 @@ from rich.live import Live
 
 from truecycles.cli import shared
 from truecycles.errors import InputError
-from truecycles.measure.gate.run import Request, gate
-from truecycles.measure.options import check_number
+from truecycles.gate.run import Request, gate
+from truecycles.options import check_number
 from truecycles.report.console import make_console
 from truecycles.report.gate import gate_markdown, print_gate
 from truecycles.text import printable

@@ -13,11 +13,11 @@ from contextlib import ExitStack, contextmanager, nullcontext
 
 from truecycles.cli import shared
 from truecycles.errors import InputError
-from truecycles.measure.programs.commands import Command, parse_command
-from truecycles.measure.programs.launcher import CommandError, Streams
-from truecycles.measure.programs.running import Plan, Program, Report, run_programs
 from truecycles.results.naming import distinct
 from truecycles.results.records import Record, results_of
+from truecycles.runners.programs.commands import Command, parse_command
+from truecycles.runners.programs.launcher import CommandError, Streams
+from truecycles.runners.programs.running import Plan, Program, Report, run_programs
 
 MAX_COMMANDS = 1000
 _REDRAW_SECONDS = 0.1
@@ -231,9 +231,9 @@ def _progress(*, drawn: bool) -> Iterator[Report]:
 def _print_cpu_times(record: Record) -> None:
     from truecycles.report.console import make_console
     from truecycles.report.markdown import code_span
+    from truecycles.report.summary import short_names
     from truecycles.report.terminal import say
-    from truecycles.results.summary import short_names
-    from truecycles.results.units import format_seconds
+    from truecycles.units import format_seconds
 
     console, results = make_console(), results_of(record)
     for name, result in zip(short_names(results), results, strict=True):

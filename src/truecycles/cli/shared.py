@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from truecycles.counters.events import split_events
+from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
-from truecycles.measure.options import parse_percentage
+from truecycles.options import parse_percentage
 from truecycles.results.records import Record
 from truecycles.results.storage import encode
 

@@ -16,10 +16,10 @@ from truecycles.report.contrast import contrast_json, contrast_markdown, print_c
 from truecycles.report.export import FORMATS, export
 from truecycles.report.markdown import code_span
 from truecycles.report.terminal import print_record, say
-from truecycles.results.contrast import Contrast, Run, contrast
 from truecycles.results.naming import by_name
 from truecycles.results.records import Record, Suite
 from truecycles.results.storage import encode, load, write_atomically
+from truecycles.stats.contrast import Contrast, Run, contrast
 from truecycles.text import printable
 
 

@@ -1,7 +1,8 @@
 """The route behind each raw counter read. The reads themselves are C functions."""
 
 from truecycles import _core
-from truecycles.counters import aperf, events, perf, routes
+from truecycles.counters.clock import aperf
+from truecycles.counters.perf import events, groups, routes
 
 
 def open_gauge(name: str) -> _core.Gauge | None:
@@ -9,7 +10,7 @@ def open_gauge(name: str) -> _core.Gauge | None:
     try:
         if name != "cycles":
             return aperf.raw_gauge(name)
-        opened = routes.open_events(events.resolve_all([name]), perf.Target(pinned=True))
+        opened = routes.open_events(events.resolve_all([name]), groups.Target(pinned=True))
         return opened.gauge() if opened.places else None
     except OSError:
         return None

@@ -4,11 +4,11 @@ import sys
 from dataclasses import dataclass
 
 from truecycles import _core
-from truecycles.counters.aperf import open_pair
-from truecycles.counters.events import resolve_all
-from truecycles.counters.msr import device_obstacle
-from truecycles.counters.obstacles import Obstacle
-from truecycles.counters.routes import open_events
+from truecycles.counters.clock.aperf import open_pair
+from truecycles.counters.clock.msr import device_obstacle
+from truecycles.counters.perf.events import resolve_all
+from truecycles.counters.perf.obstacles import Obstacle
+from truecycles.counters.perf.routes import open_events
 
 _EVENTS = (
     "cycles",

@@ -10,18 +10,20 @@ from typing import Any, TypeVar
 import pytest
 from msgspec.structs import replace
 
-from truecycles.counters.events import split_events
+from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
-from truecycles.measure.benchmarking import Benchable, compare, make_options, measure_code
-from truecycles.measure.failures import from_user_frames
-from truecycles.measure.options import Options, check_number, parse_percentage
-from truecycles.measure.sampler import Turns
-from truecycles.measure.session import Measured
-from truecycles.measure.staging import Arguments, Stage, measure_staged
-from truecycles.measure.targets import Target, is_async
-from truecycles.measure.workspace import Workspace
+from truecycles.options import Options, check_number, parse_percentage
 from truecycles.results.labels import encodable, plain
 from truecycles.results.records import Comparison, Result
+from truecycles.runners.benchmarking import compare, make_options, measure_code
+from truecycles.runners.pedantic import Arguments, Stage, measure_staged
+from truecycles.runners.session import Measured
+from truecycles.sampling.sampler import Turns
+from truecycles.targets.base import Target
+from truecycles.targets.making import Benchable
+from truecycles.targets.python import is_async
+from truecycles.targets.tracebacks import from_user_frames
+from truecycles.targets.workspace import Workspace
 
 T = TypeVar("T")
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from truecycles.errors import InputError
 from truecycles.pytest_plugin.flags import Limit
 from truecycles.report.export.harnesses import pytest_stats
-from truecycles.results.contrast import Contrast, Run
 from truecycles.results.storage import load
-from truecycles.results.summary import short_name
-from truecycles.results.units import format_seconds
+from truecycles.stats.contrast import Contrast, Run
+from truecycles.text import short_name
+from truecycles.units import format_seconds
 
 SUFFIX = ".truecycles"
 """A run is two files: this one holds the whole record, and the .json one is for pytest-benchmark's tools."""

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from truecycles.measure.sampler import Turns
     from truecycles.pytest_plugin.fixture import Benchmark
     from truecycles.pytest_plugin.summary import Summary
     from truecycles.results.records import Comparison, Result
+    from truecycles.sampling.sampler import Turns
 
 _SWITCHES = ("only", "skip", "disable", "enable")
 

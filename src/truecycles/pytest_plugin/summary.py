@@ -13,17 +13,17 @@ import pytest
 from rich.console import Console
 
 from truecycles.errors import InputError
-from truecycles.measure.gate.git import commit_info
+from truecycles.gate.git import commit_info
 from truecycles.pytest_plugin.history import History, breaches
 from truecycles.pytest_plugin.tables import print_tables
 from truecycles.report.console import make_console
 from truecycles.report.contrast import print_contrast
 from truecycles.report.export.harnesses import pytest_benchmark
 from truecycles.report.terminal import say
-from truecycles.results.contrast import Contrast, Run, contrast
 from truecycles.results.naming import by_name
 from truecycles.results.records import Comparison, Result, Suite
 from truecycles.results.storage import write_atomically
+from truecycles.stats.contrast import Contrast, Run, contrast
 from truecycles.text import printable
 
 _SIDE_BY_SIDE = "xdist ran tests side by side, which disturbs them. For figures to quote, use `-n 0`."

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from truecycles.pytest_plugin.flags import TIME_COLUMNS
+from truecycles.report import summary
 from truecycles.report.export.harnesses import pytest_stats
 from truecycles.report.markdown import code_span
 from truecycles.report.terminal import print_conditions, print_results, print_table, print_warnings, say
-from truecycles.results import summary
 from truecycles.results.records import Comparison, Result
-from truecycles.results.units import format_count, format_seconds
+from truecycles.text import short_name
+from truecycles.units import format_count, format_seconds
 
 
 def print_tables(records: Sequence[Result | Comparison], flags: argparse.Namespace, console: Console) -> None:
@@ -39,7 +40,7 @@ def _print_title(title: str, console: Console, *, first: bool) -> None:
     if not first:
         console.print()
     if title:
-        say(console, f"{code_span(summary.short_name(title, 200))}:\n", "bold")
+        say(console, f"{code_span(short_name(title, 200))}:\n", "bold")
 
 
 def _sort_key(result: Result, column: str) -> tuple[float, str]:

@@ -14,15 +14,15 @@ from typing import Any, NoReturn
 import pytest
 
 import truecycles.pytest_plugin.fixture  # noqa: F401 (once for all the workers of a parent)
-from truecycles.counters.probe import calibrated_probe
-from truecycles.measure.gate.channel import Channel
-from truecycles.measure.gate.heap import stir_heap
-from truecycles.measure.gate.imports import OwnTree
-from truecycles.measure.gate.messages import Brief, Collected, Ended, Finished, Run
-from truecycles.measure.machine import this_machine
+from truecycles.counters.clock.probe import calibrated_probe
+from truecycles.gate.channel import Channel
+from truecycles.gate.heap import stir_heap
+from truecycles.gate.imports import OwnTree
+from truecycles.gate.messages import Brief, Collected, Ended, Finished, Run
 from truecycles.pytest_plugin.session import Session, is_benchmark
 from truecycles.results.labels import encodable
 from truecycles.results.records import Result
+from truecycles.sampling.machine import this_machine
 
 _MESSAGE_LENGTH = 2000
 _OVERRIDES = {

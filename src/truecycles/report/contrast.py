@@ -8,13 +8,14 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
+from truecycles.report import summary
 from truecycles.report.markdown import code_span, document, prose, table_lines, warning_item
 from truecycles.report.terminal import print_table, say, warning_line
-from truecycles.results import summary
-from truecycles.results.contrast import ASSUMED_DRIFT, ASSUMED_SPREAD, Contrast, Match
+from truecycles.results.provenance import source_text
 from truecycles.results.records import Caveat, Result
-from truecycles.results.units import format_count, format_ratio, format_seconds
-from truecycles.text import printable
+from truecycles.stats.contrast import ASSUMED_DRIFT, ASSUMED_SPREAD, Contrast, Match
+from truecycles.text import printable, short_name
+from truecycles.units import format_count, format_ratio, format_seconds
 
 _HEADINGS = [
     "benchmark",
@@ -60,7 +61,7 @@ def match_names(contrast: Contrast) -> list[str]:
 def unmatched(contrast: Contrast) -> list[tuple[str, str]]:
     """Each benchmark that only one run has, with that run's letter."""
     sides = ("A", contrast.only_baseline), ("B", contrast.only_candidate)
-    return [(letter, summary.short_name(name, 200)) for letter, names in sides for name in names]
+    return [(letter, short_name(name, 200)) for letter, names in sides for name in names]
 
 
 def spread_note(contrast: Contrast) -> str:
@@ -126,7 +127,7 @@ def sides(contrast: Contrast) -> list[tuple[str, str, list[Result]]]:
 
 def _introductions(contrast: Contrast) -> Iterator[tuple[str, str]]:
     for letter, label, results in sides(contrast):
-        facts = f"{results[0].machine.date}; cycles {summary.source_text(results)}"
+        facts = f"{results[0].machine.date}; cycles {source_text(results)}"
         yield f"{letter} is {code_span(printable(label))}", facts
 
 

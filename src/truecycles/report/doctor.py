@@ -6,11 +6,11 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from truecycles.counters.noise import Factor
-from truecycles.counters.registers import Register
 from truecycles.counters.sources import Source
-from truecycles.measure.checkup import Checkup
-from truecycles.measure.selftest import TOLERANCE, Check, SelfTest
+from truecycles.doctor.diagnosis import Checkup
+from truecycles.doctor.noise import Factor
+from truecycles.doctor.registers import Register
+from truecycles.doctor.selftest import TOLERANCE, Check, SelfTest
 from truecycles.text import printable
 
 _SCOPES = {"thread": "per thread", "cpu": "per CPU", "system": "system-wide"}

@@ -7,8 +7,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from truecycles.counters.survey import CpuClock
-from truecycles.counters.tickrate import tick_rate
+from truecycles.counters.clock.survey import CpuClock
+from truecycles.counters.clock.tickrate import tick_rate
 
 _BARS, _ASCII_BARS = "▁▂▃▄▅▆▇█", "_.-=+*#@"
 _SMALLEST_SWING = 0.05

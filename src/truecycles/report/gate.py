@@ -8,12 +8,12 @@ from rich.text import Text
 
 from truecycles.report.contrast import ratio_cells
 from truecycles.report.markdown import code_span, document, prose, table_lines, warning_item
+from truecycles.report.summary import Table
 from truecycles.report.terminal import print_table, say, warning_line
-from truecycles.results.gating import Cost, Finding, GateReport
+from truecycles.results.findings import Cost, Finding, GateReport
 from truecycles.results.records import Caveat
-from truecycles.results.summary import Table, short_name
-from truecycles.results.units import format_count, format_ratio, format_seconds
-from truecycles.text import printable
+from truecycles.text import printable, short_name
+from truecycles.units import format_count, format_ratio, format_seconds
 
 _HEADINGS = [
     *("benchmark", "cycles before", "cycles now", "time now"),

@@ -12,15 +12,15 @@ import jinja2
 from markupsafe import Markup, escape
 
 from truecycles import __version__
-from truecycles.report import plots
+from truecycles.report import plots, summary
 from truecycles.report.contrast import contrast_table, match_names, ratio_cells, sides, spread_note, unmatched
-from truecycles.results import summary
-from truecycles.results.contrast import Contrast, Match, Run
-from truecycles.results.grouping import grouped
+from truecycles.report.grouping import grouped
 from truecycles.results.hardware import hardware_of
+from truecycles.results.provenance import source_text
 from truecycles.results.records import Caveat, Change, Comparison, Machine, Result, Sweep, results_of
-from truecycles.results.units import format_bytes, format_hz
-from truecycles.text import printable
+from truecycles.stats.contrast import Contrast, Match, Run
+from truecycles.text import printable, short_name
+from truecycles.units import format_bytes, format_hz
 
 MAX_CHARTED = 40
 """Benchmarks with charts of their own, in each file and each contrast. The tables hold them all."""
@@ -144,7 +144,7 @@ def _comparison_ratios(comparison: Comparison, names: list[str]) -> Ratios:
 def _sweep_section(sweep: Sweep, allowance: _Allowance) -> Section:
     section = Section(
         title="Sweep",
-        subject=summary.short_name(sweep.name),
+        subject=short_name(sweep.name),
         table=summary.sweep_table(sweep),
         findings=[f"Fit: {summary.fit_text(sweep)}.", *map(summary.step_text, sweep.steps)],
         warnings=[("", warning) for warning in sweep.warnings],
@@ -168,7 +168,7 @@ def _contrast_section(contrast: Contrast) -> Section:
     lone = groupby(unmatched(contrast), itemgetter(0))
     section.unmatched = {letter: [name for _, name in pairs] for letter, pairs in lone}
     section.warnings = [("", warning) for warning in contrast.warnings]
-    sources = ", and ".join(f"{summary.source_text(side)} in {letter}" for letter, _, side in sides(contrast))
+    sources = ", and ".join(f"{source_text(side)} in {letter}" for letter, _, side in sides(contrast))
     section.notes = [f"Cycles are {sources}. {spread_note(contrast)}"]
     charted = _Allowance().take(len(contrast.matches), section)
     section.charts = [

@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from truecycles.results.records import Result, Sweep
-from truecycles.results.statistics import quantile
-from truecycles.results.units import format_size
+from truecycles.stats.intervals import quantile
+from truecycles.units import format_size
 
 P = ParamSpec("P")
 Point = tuple[float, float]

@@ -8,13 +8,13 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from truecycles.report import summary
 from truecycles.report.console import make_console
+from truecycles.report.grouping import grouped
 from truecycles.report.markdown import code_span, table_lines
-from truecycles.results import summary
-from truecycles.results.grouping import grouped
 from truecycles.results.records import Caveat, Change, Comparison, Record, Result, Sweep
-from truecycles.results.units import format_count, format_size
-from truecycles.text import printable
+from truecycles.text import printable, short_name
+from truecycles.units import format_count, format_size
 
 VERDICT_STYLES = {"slower": "bold red", "faster": "bold green", "same": "bold", "inconclusive": "bold yellow"}
 
@@ -99,7 +99,7 @@ def _print_sweep(sweep: Sweep, console: Console) -> None:
     for line in _plot(sweep, console.width):
         say(console, line)
     say(console, "```\n")
-    say(console, f"- {code_span(summary.short_name(sweep.name))}: {summary.fit_text(sweep)}")
+    say(console, f"- {code_span(short_name(sweep.name))}: {summary.fit_text(sweep)}")
     for step in sweep.steps:
         say(console, f"- {summary.step_text(step)}")
     print_warnings([("", warning) for warning in sweep.warnings], console)

@@ -1,1 +1,1 @@
-"""Records, their statistics and the saved format. Nothing here reads a clock."""
+"""Records and the saved format."""

@@ -25,6 +25,10 @@ class Stat(Struct, frozen=True):
     min: Amount
     max: Amount
     mean: Amount
+    """Over every call, rare costs included. Verdicts are about this."""
+    mean_low: Amount | None = None
+    """With `mean_high`, the mean's 95% interval. None in a file saved without one."""
+    mean_high: Amount | None = None
 
 
 class Caveat(Struct, frozen=True):
@@ -121,12 +125,12 @@ class _Record(Struct, frozen=True, kw_only=True, tag_field="kind"):
         save(self, path)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        from truecycles.results.summary import describe
+        from truecycles.report.summary import describe
 
         return describe(self)  # type: ignore[arg-type]
 
     def _repr_html_(self) -> str:
-        from truecycles.results.notebook import as_html
+        from truecycles.report.notebook import as_html
 
         return as_html(self)  # type: ignore[arg-type]
 
@@ -137,8 +141,12 @@ class Result(_Record, frozen=True, kw_only=True, tag="result"):
     name: str
     cycles: Stat | None
     """None only if no route gave cycles; `reasons["cycles"]` then says why."""
+    all_cycles: Stat | None = None
+    """Of every thread and child process, where `cycles` are the calling thread's."""
     seconds: Stat
     ticks: Stat
+    first_call: Amount | None = None
+    """Seconds that the first call took, not divided by `per`."""
     cycle_source: CycleSource
     includes_kernel: bool = True
     """Whether cycles and events include time in the kernel."""
@@ -172,7 +180,7 @@ class Result(_Record, frozen=True, kw_only=True, tag="result"):
 
 
 class Change(Struct, frozen=True, kw_only=True):
-    """Elapsed time of a candidate over the baseline's, with its 95% interval.
+    """The whole cost in time of a candidate over the baseline's, with its 95% interval.
 
     The numbers are None when either side is too small to measure, so that a ratio would mean nothing.
     """
@@ -182,6 +190,8 @@ class Change(Struct, frozen=True, kw_only=True):
     ratio: Positive | None
     low: Positive | None
     high: Positive | None
+    typical_ratio: Positive | None = None
+    """The median call's ratio, which leaves rare costs out."""
     verdict: Verdict
     pairs: Count
 

@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import msgspec
 
 from truecycles.errors import InputError
-from truecycles.results.units import format_seconds
 from truecycles.text import printable
+from truecycles.units import format_seconds
 
 FORMAT = "truecycles-regions"
 VERSION = 1

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from truecycles.report.summary import conditions_text
 from truecycles.results.records import Result, Stat
-from truecycles.results.summary import conditions_text
-from truecycles.results.units import format_count
+from truecycles.units import format_count
 
 
 class _Measure(NamedTuple):

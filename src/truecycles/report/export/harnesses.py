@@ -9,9 +9,10 @@ from typing import Any
 from truecycles.results.hardware import hardware_of
 from truecycles.results.labels import plain
 from truecycles.results.naming import distinct
+from truecycles.results.provenance import source_text
 from truecycles.results.records import Machine, Result
-from truecycles.results.statistics import quantile
-from truecycles.results.summary import short_name, source_text
+from truecycles.stats.intervals import quantile
+from truecycles.text import short_name
 
 Json = dict[str, Any]
 

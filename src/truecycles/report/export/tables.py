@@ -4,12 +4,12 @@ import io
 import unicodedata
 from csv import QUOTE_NONNUMERIC, writer
 
+from truecycles.report import summary
 from truecycles.report.markdown import code_span, document, prose, table_lines, warning_item
-from truecycles.results import summary
 from truecycles.results.naming import by_name
 from truecycles.results.records import Comparison, Record, Result, Stat, Suite, Sweep, results_of
-from truecycles.results.units import format_count, format_seconds
-from truecycles.text import printable
+from truecycles.text import printable, short_name
+from truecycles.units import format_count, format_seconds
 
 _SUMMARY = ("min", "max", "mean", "median")
 _FIELDS = (*_SUMMARY, "low", "high")
@@ -44,7 +44,7 @@ def markdown(record: Record) -> str:
     ]
     rows = [
         [
-            code_span(summary.short_name(name, 10 * len(name))),
+            code_span(short_name(name, 10 * len(name))),
             f"{_count(result):,}",
             *(format_seconds(getattr(result.seconds, field)) for field in _SUMMARY),
             *(format_count(getattr(result.cycles, field, None)) for field in _SUMMARY),
@@ -63,7 +63,7 @@ def _findings(record: Record) -> list[str]:
     if isinstance(record, Suite):
         return [line for part in record.records for line in _findings(part)]
     if isinstance(record, Sweep):
-        return [f"- {code_span(summary.short_name(record.name))}: {summary.fit_text(record)}"]
+        return [f"- {code_span(short_name(record.name))}: {summary.fit_text(record)}"]
     if isinstance(record, Comparison):
         baseline, *candidates = map(code_span, summary.short_names(record.results))
         pairs = zip(candidates, record.changes, strict=True)

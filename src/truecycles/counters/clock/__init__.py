@@ -1,0 +1,1 @@
+"""The tick rate and the core clock."""

@@ -1,0 +1,1 @@
+"""Hardware and software events: their names, groups and routes."""

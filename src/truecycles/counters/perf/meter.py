@@ -1,0 +1,45 @@
+"""Events as the sampler counts them: read from C, just before and after each batch."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from truecycles.counters.perf.events import resolve_all
+from truecycles.counters.perf.routes import open_events
+from truecycles.counters.perf.scaling import tally
+
+
+class Meter:
+    """The calling thread's counters for some events."""
+
+    def __init__(self, events: Sequence[str]) -> None:
+        resolved = resolve_all(events)
+        self._opened = opened = open_events(resolved)
+        self._gauge = opened.gauge()
+        self.names = tuple(event.name for event in resolved if event.name in opened.places)
+        """The events that did open, as the caller spelled them."""
+        self.reasons = {name: str(obstacle) for name, obstacle in opened.obstacles.items()}
+        """The reason and remedy for each that did not."""
+        self.includes_kernel = opened.includes_kernel
+        self.route = opened.routes[self.names[0]] if self.names else ""
+        """How the first of `names` is read."""
+        self.capsule = self._gauge._capsule() if self.names else None
+        """What _native/meter.h describes."""
+
+    def counts(self, differences: Sequence[int]) -> dict[str, tuple[float | None, bool]]:
+        """One sample's count of each event, or None if it never ran; and whether it was scaled."""
+        return {name: tally(self._opened.places[name], differences).estimate() for name in self.names}
+
+    def close(self) -> None:
+        self._gauge._shut()
+        self._opened.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+
+def open_meter(events: Sequence[str]) -> Meter:
+    """An unknown name raises InputError. An unavailable one gets an entry in `reasons`."""
+    return Meter(events)

@@ -1,0 +1,1 @@
+"""What `truecycles doctor` finds out about a machine."""

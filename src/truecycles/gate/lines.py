@@ -1,0 +1,99 @@
+"""The gate's end of the pipes to a worker, with a timeout."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import threading
+import time
+from typing import IO
+
+import msgspec
+
+from truecycles.gate.janitor import kill_group
+from truecycles.gate.messages import Brief, Ended, Leave, Order, Report
+from truecycles.gate.trees import Tree, tail
+
+_LEAVING_SECONDS = 10
+_decode = msgspec.json.Decoder(Report).decode
+
+
+class Lost(Exception):
+    """A worker crashed or hung. The message says how."""
+
+    def __init__(self, tree: Tree, message: str) -> None:
+        super().__init__(message)
+        self.tree = tree
+
+
+class Line:
+    """Serves one worker after another, if the process at the far end forks them."""
+
+    tree: Tree
+
+    def __init__(
+        self, process: "subprocess.Popen[bytes]", orders: IO[bytes], reports: IO[bytes], timeout: float
+    ) -> None:
+        self.process = process
+        self._orders, self._reports, self._timeout = orders, reports, timeout
+        self._deadline: float | None = None
+        self._hung = self._working = False
+        self._closed = threading.Event()
+        self._watchdog = threading.Thread(target=self._watch, daemon=True)
+        self._watchdog.start()
+
+    def begin(self, tree: Tree, brief: Brief) -> None:
+        self.tree, self._working = tree, True
+        self.send(brief)
+
+    def send(self, order: Order | Brief) -> None:
+        with contextlib.suppress(OSError):  # `receive` will say what became of it
+            self._orders.write(msgspec.json.encode(order) + b"\n")
+            self._orders.flush()
+
+    def receive(self) -> Report:
+        report = self._read(self._timeout)
+        if not isinstance(report, Ended):
+            return report
+        output = tail(self.tree.log).replace(f"{self.tree.root}{os.sep}", "")
+        raise Lost(self.tree, f"the worker {self._ending(report.status)}" + (f"\n{output}" if output else ""))
+
+    def dismiss(self) -> None:
+        """Let the worker tear its fixtures down and leave."""
+        if self._working:
+            self.send(Leave())
+
+    def see_off(self) -> bool:
+        """Wait for a dismissed worker. Returns whether the line can serve another."""
+        while self._working:
+            self._read(_LEAVING_SECONDS)
+        return not self._hung and self.process.poll() is None
+
+    def close(self) -> None:
+        self._closed.set()
+        self._watchdog.join()
+        for pipe in self._orders, self._reports:
+            with contextlib.suppress(OSError):
+                pipe.close()
+
+    def _read(self, timeout: float) -> Report:
+        self._deadline = time.monotonic() + timeout
+        line = self._reports.readline()
+        report: Report = _decode(line) if line.endswith(b"\n") else Ended(self.process.wait())
+        self._deadline = None
+        self._working = not isinstance(report, Ended)
+        return report
+
+    def _ending(self, status: int) -> str:
+        if self._hung:
+            return f"hung: it gave no answer for {self._timeout:g} s (see --timeout)"
+        return f"crashed: {signal.strsignal(-status)}" if status < 0 else f"ended with status {status}"
+
+    def _watch(self) -> None:
+        """A blocked read ends when the worker's group does, so this thread is the timeout."""
+        while not self._closed.wait(min(0.5, self._timeout / 4)):
+            deadline = self._deadline
+            self._hung = deadline is not None and time.monotonic() > deadline
+            if self._hung or self.process.poll() is not None:  # a child of its own may hold the pipe open
+                kill_group(self.process.pid)
+                return

@@ -1,1 +1,0 @@
-"""Targets, the sampler, validity checks, worker processes and the gate."""

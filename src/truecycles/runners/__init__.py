@@ -1,0 +1,1 @@
+"""Whole measurements: bench, compare, sweep, worker processes and programs."""

@@ -1,0 +1,138 @@
+"""`bench` and `compare`."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any, TypedDict, Unpack
+
+from truecycles.errors import InputError
+from truecycles.options import Code, CycleChoice, Options, check_margin
+from truecycles.results.records import Comparison, Result
+from truecycles.runners.session import Measured, measure
+from truecycles.sampling.sampler import Turns
+from truecycles.stats.verdicts import judge
+from truecycles.targets.making import Benchable, make_target, needs_event_loop, parse_targets
+from truecycles.targets.workspace import Workspace
+
+
+class MoreOptions(TypedDict, total=False):
+    cycles: CycleChoice
+    gc: bool
+    wait: Code | None
+    ignore: Sequence[str]
+    rounds: int | None
+    batch: int | None
+    warmup: int
+    fresh_memory: int
+    processes: int
+    globals: dict[str, Any] | None
+
+
+def bench(
+    target: Benchable,
+    setup: Code | None = None,
+    fresh: Code | None = None,
+    per: float = 1,
+    budget: float = 0.25,
+    events: Sequence[str] = (),
+    *,
+    name: str | None = None,
+    **more: Unpack[MoreOptions],
+) -> Result:
+    """Measure one call of `target`: a callable, a statement, a coroutine function or `native(...)`.
+
+    setup: a callable or statements, run once.
+    fresh: makes one input for each call, outside the timed batch. A callable target receives it; a
+        statement sees it as `x`, or under the names that a `fresh` string assigns.
+    per: divides every figure, for cost per element.
+    budget: seconds to spend, not counting the first call.
+    events: perf events to count too, such as "instructions".
+    name: the result's name.
+    cycles: "counted", "estimated", or "auto" for counted where the machine can.
+    gc: False pauses the garbage collector inside timed batches.
+    wait: a callable or statement that returns once the work that the target queued is done.
+    ignore: codes of warnings to leave out.
+    rounds, batch, warmup: exact-count mode makes just (warmup + rounds) × batch calls. `batch` alone
+        fixes the calls in a sample.
+    fresh_memory: the most bytes that one batch of fresh inputs may take.
+    processes: measure a statement in that many new processes, each with the whole budget, so that the
+        interval includes the spread between processes.
+    globals: the namespace of statements and `setup`, instead of a new one.
+    """
+    options = make_options("bench", setup=setup, fresh=fresh, per=per, budget=budget, events=events, **more)
+    names = None if name is None else [name]
+    if options.processes > 1:
+        from truecycles.runners.processes import measure_in_processes
+
+        return measure_in_processes([target], options, names, margin=0)[0][0]
+    return measure_code([target], options, names)[0].result
+
+
+def compare(
+    baseline: Benchable,
+    candidate: Benchable,
+    *others: Benchable,
+    margin: float = 0.01,
+    budget: float = 0.5,
+    setup: Code | None = None,
+    fresh: Code | None = None,
+    per: float = 1,
+    events: Sequence[str] = (),
+    names: Sequence[str] | None = None,
+    **more: Unpack[MoreOptions],
+) -> Comparison:
+    """Measure the targets in shuffled turns, and judge each one's elapsed time against the baseline's.
+
+    A change smaller than `margin`, a fraction, is never called slower or faster. The budget is for all
+    the targets together. The other options are those of `bench`.
+    """
+    check_margin(margin)
+    options = make_options("compare", setup=setup, fresh=fresh, per=per, budget=budget, events=events, **more)
+    targets = [baseline, candidate, *others]
+    if options.processes > 1:
+        from truecycles.runners.processes import measure_in_processes
+
+        results, changes = measure_in_processes(targets, options, names, margin)
+    else:
+        results = [measured.result for measured in measure_code(targets, options, names)]
+        changes = [judge(results[0], result, margin) for result in results[1:]]
+    return Comparison(results=results, changes=changes, margin=float(margin))
+
+
+def make_options(caller: str, **given: Any) -> Options:
+    if unknown := given.keys() - inspect.signature(Options).parameters.keys():
+        raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
+    return Options(**given)
+
+
+def measure_code(
+    code: Sequence[Benchable],
+    options: Options,
+    names: Sequence[str] | None = None,
+    turns: Turns | None = None,
+) -> list[Measured]:
+    """Run the setup, then measure the targets in this process."""
+    parsed = parse_targets(code)
+    check_names(names, len(parsed))
+    workspace = Workspace(options.globals)
+
+    def run() -> list[Measured]:
+        workspace.set_up(options.setup)
+        targets = [make_target(item, workspace, options) for item in parsed]
+        for target, name in zip(targets, names or _distinct([t.name for t in targets]), strict=True):
+            target.name = name
+        return measure(targets, options, turns=turns)
+
+    return workspace.conduct(run, awaits=needs_event_loop(parsed, options))
+
+
+def check_names(names: Sequence[str] | None, count: int) -> None:
+    if names is None:
+        return
+    if isinstance(names, str) or not all(isinstance(name, str) for name in names):
+        raise TypeError("names must be strings, one for each target")
+    if len(names) != count:
+        raise InputError(f"there are {count} targets but {len(names)} names")
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return [f"{name} #{number}" if names.count(name) > 1 else name for number, name in enumerate(names, 1)]

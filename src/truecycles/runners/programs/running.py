@@ -1,0 +1,213 @@
+"""Whole programs, run in shuffled rounds."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing, nullcontext
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from truecycles.counters.clock.probe import estimate_clock
+from truecycles.counters.perf.channels import Opened
+from truecycles.counters.perf.counting import Counters
+from truecycles.counters.perf.groups import Target
+from truecycles.counters.perf.routes import open_events
+from truecycles.errors import InputError
+from truecycles.options import (
+    MAX_ROUNDS,
+    CycleChoice,
+    Options,
+    check_count,
+    check_margin,
+    check_number,
+)
+from truecycles.results.records import Comparison, Result, Settings
+from truecycles.runners.programs.commands import Command
+from truecycles.runners.programs.launcher import Launcher, Outcome, Streams, can_weigh, open_launcher
+from truecycles.runners.programs.reduction import COUNTED_TIME, Run, reduce_runs
+from truecycles.sampling.sampler import sample_exactly
+from truecycles.stats.verdicts import judge
+
+_PROBE_SHARE = 0.03
+_PROBE_SECONDS = (0.5e-3, 30e-3)
+"""Longer beside a longer run, during which this process's core may have gone to sleep and slowed down."""
+
+Report = Callable[[str, float], None]
+"""Told the stage and the share of it that is done. It is called only while no program runs."""
+
+
+class Program(NamedTuple):
+    name: str
+    command: Command
+    prepare: Command | None = None
+    conclude: Command | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """See docs/programs.md for what each means."""
+
+    runs: int | None = None
+    budget: float = 3.0
+    min_runs: int = 10
+    max_runs: int = MAX_ROUNDS
+    warmup: int = 1
+    margin: float = 0.01
+    timeout: float | None = None
+    events: Sequence[str] = ()
+    cycles: CycleChoice = "auto"
+    ignore_failure: bool = False
+    setup: Sequence[Command] = ()
+    cleanup: Sequence[Command] = ()
+    streams: Streams = field(default_factory=Streams)
+
+    def __post_init__(self) -> None:
+        if self.runs is not None:
+            check_count("--runs", self.runs, 1, MAX_ROUNDS)
+        check_number("--budget", self.budget, 1e-6, 1e7)
+        check_count("--max-runs", self.max_runs, 1, MAX_ROUNDS)
+        check_count("--min-runs", self.min_runs, 1, self.max_runs)
+        check_count("--warmup", self.warmup, 0, MAX_ROUNDS)
+        check_margin(self.margin)
+        if self.timeout is not None:
+            check_number("--timeout", self.timeout, 1e-3, 1e7)
+
+    def progress(self, rounds: int, seconds: float) -> float:
+        """1 or more when there are enough."""
+        if self.runs is not None:
+            return rounds / self.runs
+        return max(min(rounds / self.min_runs, seconds / self.budget), rounds / self.max_runs)
+
+
+def run_programs(programs: Sequence[Program], plan: Plan, report: Report) -> Result | Comparison:
+    """Measure the programs, and judge each one's elapsed time against the first's."""
+    with ExitStack() as stack:
+        launcher = stack.enter_context(open_launcher(plan.timeout))
+        counters = _open_counters(launcher, plan, stack)
+        # A launcher of their own keeps these commands, and any server they start, out of the counts.
+        helped = plan.setup or plan.cleanup or any(p.prepare or p.conclude for p in programs)
+        helper = stack.enter_context(open_launcher(plan.timeout)) if helped else launcher
+
+        def untimed(command: Command | None) -> None:
+            if command:
+                helper.run(command, Streams(shown=plan.streams.shown))
+
+        for command in plan.setup:
+            report("setting up", 0)
+            untimed(command)
+        tracks = [_Track(program, plan, launcher, counters, untimed) for program in programs]
+        _take_rounds(tracks, plan, report)
+        # Weighing waits for every child of the launcher, and makes one run more than an exact count allows.
+        if plan.runs is None and can_weigh() and not any(track.left_running for track in tracks):
+            for track in tracks:
+                track.weigh_if_small()
+        for command in plan.cleanup:
+            untimed(command)
+        results = [track.result() for track in tracks]
+    if len(results) == 1:
+        return results[0]
+    changes = [judge(results[0], result, plan.margin) for result in results[1:]]
+    return Comparison(results=results, changes=changes, margin=plan.margin)
+
+
+class _LaunchedCounters(Counters):
+    """Counts the programs that another process starts, from their exec, and never that process itself."""
+
+    def __init__(self, launcher: int, events: Sequence[str]) -> None:
+        self._target = Target(tasks=(launcher,), inherit=True, on_exec=True)
+        super().__init__(*dict.fromkeys(events), scope="programs")
+
+    def _open(self) -> Opened:
+        opened = open_events(self._events, self._target)
+        # Idle twins that children do not inherit; `perf._anchor` says why the parent needs them.
+        anchors = open_events(self._events, self._target._replace(inherit=False))
+        opened.ballast += [*anchors.channels, *anchors.ballast]
+        return opened
+
+
+def _open_counters(launcher: Launcher, plan: Plan, stack: ExitStack) -> Counters | None:
+    wanted = [*["cycles"] * (plan.cycles != "estimated"), *plan.events]
+    if not wanted:
+        return None
+    counters = stack.enter_context(closing(_LaunchedCounters(launcher.pid, wanted)))
+    if "cycles" in counters.routes:
+        counters.close()
+        counters = stack.enter_context(closing(_LaunchedCounters(launcher.pid, [*wanted, COUNTED_TIME])))
+    if plan.cycles == "counted" and "cycles" not in counters.routes:
+        raise InputError(f"cycles cannot be counted here: {counters.reasons['cycles']}")
+    return counters
+
+
+class _Track:
+    def __init__(
+        self,
+        program: Program,
+        plan: Plan,
+        launcher: Launcher,
+        counters: Counters | None,
+        untimed: Callable[[Command | None], None],
+    ) -> None:
+        self._program, self._plan, self._launcher = program, plan, launcher
+        self._counters, self._untimed = counters, untimed
+        self._probe_seconds = _PROBE_SECONDS[0]
+        self._calls = 0
+        self._weighed: Outcome | None = None
+        self.left_running = False
+        self.runs: list[Run] = []
+
+    def sample(self, *, keep: bool = True) -> None:
+        plan, counters = self._plan, self._counters
+        self._untimed(self._program.prepare)
+        before = estimate_clock(self._probe_seconds).hz
+        start = time.perf_counter()
+        with nullcontext() if counters is None else counters:
+            outcome = self._launcher.run(self._program.command, plan.streams, may_fail=plan.ignore_failure)
+        self._probe_seconds = min(max(outcome.seconds * _PROBE_SHARE, _PROBE_SECONDS[0]), _PROBE_SECONDS[1])
+        after = estimate_clock(self._probe_seconds).hz
+        self._calls += 1
+        self.left_running |= outcome.left_running
+        if keep:
+            counts = ({}, frozenset[str]()) if counters is None else (counters.to_dict(), counters.scaled)
+            self.runs.append(Run(start, outcome, (before, after), *counts))
+        self._untimed(self._program.conclude)
+
+    def weigh_if_small(self) -> None:
+        if any(run.outcome.peak_bytes > run.outcome.floor_bytes for run in self.runs):
+            return
+        self._untimed(self._program.prepare)
+        outcome = self._launcher.weigh(self._program.command, self._plan.streams)
+        self._calls += 1
+        if outcome.peak_bytes and outcome.status == self.runs[-1].outcome.status:
+            self._weighed = outcome
+        self._untimed(self._program.conclude)
+
+    def result(self) -> Result:
+        plan, counters = self._plan, self._counters
+        return reduce_runs(
+            self.runs,
+            name=self._program.name,
+            command=self._program.command,
+            events=plan.events,
+            may_count=plan.cycles != "estimated",
+            reasons={} if counters is None else counters.reasons,
+            includes_kernel=counters is None or counters.includes_kernel,
+            calls=self._calls,
+            left_running=self.left_running,
+            weighed=self._weighed,
+            settings=Settings(budget=None if plan.runs else plan.budget, rounds=plan.runs),
+        )
+
+
+def _take_rounds(tracks: Sequence[_Track], plan: Plan, report: Report) -> None:
+    def take_round() -> None:
+        sample_exactly(tracks, Options(rounds=1), lambda _: nullcontext())
+
+    for number in range(plan.warmup):
+        report("warming up", number / plan.warmup)
+        take_round()
+        for track in tracks:
+            track.runs.clear()
+    started, rounds = time.perf_counter(), 0
+    while (done := plan.progress(rounds, time.perf_counter() - started)) < 1:
+        report(f"round {rounds + 1:,}", done)
+        take_round()
+        rounds += 1

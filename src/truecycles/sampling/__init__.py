@@ -1,0 +1,1 @@
+"""The sampler, its instrument, and the way from readings to a Result."""

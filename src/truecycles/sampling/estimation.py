@@ -1,0 +1,115 @@
+"""Estimated cycles: time on the CPU, times the clock that the probes beside the sample saw."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import median
+
+from truecycles.counters.clock.probe import Probe
+from truecycles.sampling.instrument import Instrument, Reading
+from truecycles.sampling.track import Sample
+from truecycles.stats.intervals import quantile
+
+_NEIGHBOURS = 6
+_NEARBY_SECONDS = 2e-3
+_LARGEST_DILATION = 1.1
+_COARSE_CLOCK_NEEDS_SECONDS = 0.06
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """What the machine was doing around each reading."""
+
+    hz: list[float | None]
+    on_cpu: list[float]
+    """Ticks."""
+    disturbance: list[float]
+    """A fraction; 0 is undisturbed, and infinity unusable."""
+    wide: list[float]
+    """Cycles for one loop of the wide chain, which about double while an SMT sibling runs."""
+
+
+def assess(readings: Sequence[Reading], empties: Sequence[Reading], instrument: Instrument) -> Conditions:
+    probe = _refitted(instrument.probe, readings)
+    rates = [_chain_rates(reading, probe) for reading in readings]
+    best = [max(four) for four in rates]
+    on_cpu = _on_cpu_ticks(readings, empties, instrument)
+    reach = _NEARBY_SECONDS * instrument.tick_hz
+    disturbance = []
+    for index, reading in enumerate(readings):
+        around = range(max(0, index - _NEIGHBOURS), min(len(readings), index + _NEIGHBOURS + 1))
+        # A sibling can slow both kinds of chain alike; only the neighbours show that.
+        top = max(best[other] for other in around if abs(readings[other].start - reading.start) <= reach)
+        slowest = min(rates[index])
+        if reading.ticks < 0 or not slowest:
+            disturbance.append(math.inf)
+        else:
+            preempted = 0.0 if reading.waits > 0 else 1 - on_cpu[index] / max(reading.ticks, 1)
+            disturbance.append(top / slowest - 1 + preempted + reading.migrated)
+    wide = [probe.wide_cycles(r.wide, hz) for r, hz in zip(readings, best, strict=True)]
+    return Conditions([_clock(four) for four in rates], on_cpu, disturbance, wide)
+
+
+def remove_interrupts(
+    cycles: list[float | None], samples: Sequence[Sample], control_loops: int, instrument: Instrument
+) -> list[float | None]:
+    """Take out of long batches what interrupts added, as the control chains show it.
+
+    Interrupts stretch some batches more than others, so each is matched with the control of its rank.
+    """
+    controls = [sample.control for sample in samples if sample.control]
+    conditions = assess(controls, [sample.empty for sample in samples], instrument) if controls else None
+    known = control_loops * instrument.probe.cycles_per_multiply_loop * instrument.tick_hz
+    pairs = zip(conditions.on_cpu, conditions.hz, strict=True) if conditions else ()
+    dilations = sorted(min(max(ticks * hz / known, 1), _LARGEST_DILATION) for ticks, hz in pairs if hz)
+    ranked = sorted((value, index) for index, value in enumerate(cycles) if value is not None)
+    if len(dilations) < 2 or not ranked:
+        return cycles
+    corrected = list(cycles)
+    floor = ranked[0][0] / dilations[0]
+    for rank, (value, index) in enumerate(ranked):
+        corrected[index] = max(value / quantile(dilations, (rank + 0.5) / len(ranked)), floor)
+    return corrected
+
+
+def _refitted(probe: Probe, readings: Sequence[Reading]) -> Probe:
+    """Reading the timer costs half as much again on a shared core, so find its cost at this run's best."""
+    costs = [
+        (r.one_loop * probe.loops - min(r.multiplies_before, r.multiplies_after)) / (probe.loops - 1)
+        for r in readings
+        if r.one_loop > 0
+    ]
+    return replace(probe, overhead=max(0.0, quantile(costs, 0.1))) if len(costs) >= 5 else probe
+
+
+def _chain_rates(reading: Reading, probe: Probe) -> tuple[float, float, float, float]:
+    return (
+        probe.add_hz(reading.adds_before),
+        probe.multiply_hz(reading.multiplies_before),
+        probe.add_hz(reading.adds_after),
+        probe.multiply_hz(reading.multiplies_after),
+    )
+
+
+def _clock(rates: tuple[float, float, float, float]) -> float | None:
+    """The mean of both sides, each read by its faster chain."""
+    sides = [hz for hz in (max(rates[:2]), max(rates[2:])) if hz]
+    return sum(sides) / len(sides) if sides else None
+
+
+def _on_cpu_ticks(
+    readings: Sequence[Reading], empties: Sequence[Reading], instrument: Instrument
+) -> list[float]:
+    scale = instrument.ticks_per_cpu_unit
+    elapsed = [max(reading.ticks, 0) for reading in readings]
+    if median(empty.cpu for empty in empties) == 0:
+        # This CPU clock moves only at scheduler ticks. It can show a target that mostly waits, and no more.
+        total = sum(elapsed)
+        long_enough = total > _COARSE_CLOCK_NEEDS_SECONDS * instrument.tick_hz
+        share = scale * sum(reading.cpu for reading in readings) / total if long_enough else 1.0
+        return [ticks * (share if share < 0.4 else 1.0) for ticks in elapsed]
+    reading_cost = max(0.0, median(empty.cpu * scale - empty.ticks for empty in empties))
+    return [
+        ticks if reading.cpu * scale >= ticks else max(0.0, reading.cpu * scale - reading_cost)
+        for reading, ticks in zip(readings, elapsed, strict=True)
+    ]

@@ -1,0 +1,1 @@
+"""Intervals, ratios, verdicts and fits. Nothing here reads a clock."""

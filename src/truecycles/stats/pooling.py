@@ -1,0 +1,66 @@
+"""Joins the results of several processes. Each counts as one observation, however many samples it took."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, median
+
+from msgspec.structs import replace
+
+from truecycles.results.records import Change, Result, Samples, Stat
+from truecycles.stats.intervals import spread_interval
+from truecycles.stats.verdicts import change_from_logs, judge
+
+
+def pool_results(parts: Sequence[Result]) -> Result:
+    first = parts[0]
+    samples = Samples(
+        batch=1,
+        start=[float(number) for number in range(len(parts))],
+        ticks=[round(median(part.samples.ticks) / part.samples.batch) for part in parts],
+        seconds=[part.seconds.median for part in parts],
+        cycles=[part.cycles.median if part.cycles else None for part in parts],
+        hz=[part.hz for part in parts],
+        kept=[True] * len(parts),
+    )
+    clocks = [part.hz for part in parts if part.hz]
+    return replace(
+        first,
+        cycles=_pool_present([part.cycles for part in parts if part.cycle_source == first.cycle_source]),
+        seconds=_pool([part.seconds for part in parts]),
+        ticks=_pool([part.ticks for part in parts]),
+        hz=median(clocks) if clocks else None,
+        shared_core=any(part.shared_core for part in parts) or first.shared_core,
+        calls=sum(part.calls for part in parts),
+        events={name: _pool_present([part.events[name] for part in parts]) for name in first.events},
+        warnings=list({warning.code: warning for part in parts for warning in part.warnings}.values()),
+        samples=samples,
+        settings=replace(first.settings, processes=len(parts)),
+        parts=list(parts),
+    )
+
+
+def pool_changes(baselines: Sequence[Result], candidates: Sequence[Result], margin: float) -> Change:
+    changes = [judge(before, after, margin) for before, after in zip(baselines, candidates, strict=True)]
+    logs = [math.log(change.ratio) for change in changes if change.ratio]
+    first = changes[0]
+    if len(logs) < len(changes):
+        agreed = all(change.verdict == first.verdict for change in changes)
+        verdict = first.verdict if agreed else "inconclusive"
+        return replace(first, ratio=None, low=None, high=None, verdict=verdict, pairs=len(changes))
+    return change_from_logs(
+        first.baseline, first.candidate, spread_interval(median(logs), logs), len(logs), margin
+    )
+
+
+def _pool(stats: Sequence[Stat]) -> Stat:
+    if len(stats) == 1:
+        return stats[0]
+    medians = [stat.median for stat in stats]
+    middle, low, high = spread_interval(median(medians), medians)
+    smallest, largest = min(stat.min for stat in stats), max(stat.max for stat in stats)
+    return Stat(middle, max(low, 0.0), high, smallest, largest, fmean(stat.mean for stat in stats))
+
+
+def _pool_present(stats: Sequence[Stat | None]) -> Stat | None:
+    present = [stat for stat in stats if stat]
+    return _pool(present) if present else None

@@ -1,0 +1,1 @@
+"""What can be measured: statements, callables, coroutines and C functions."""

@@ -1,0 +1,88 @@
+"""A new input for each call, made before the timed batch and freed after it."""
+
+import ast
+import sys
+import tracemalloc
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from truecycles.errors import InputError
+from truecycles.options import Code
+from truecycles.targets import loops
+from truecycles.targets.source import parse
+
+T = TypeVar("T")
+
+DEFAULT_NAME = "x"
+
+
+class Fresh:
+    def __init__(self, maker: Callable[[], object], names: Sequence[str] = (DEFAULT_NAME,)) -> None:
+        self.names = tuple(names)
+        """What a statement calls the input. With several names, each input is a tuple."""
+        self.input_bytes: int | None = None
+        """The size of the first input."""
+        self._maker = maker
+
+    def make(self, count: int) -> list[object]:
+        inputs = []
+        if self.input_bytes is None:
+            first, self.input_bytes = make_and_weigh(self._maker)
+            inputs.append(first)
+        inputs.extend(self._maker() for _ in range(count - len(inputs)))
+        return inputs
+
+    def blanks(self, count: int) -> list[object]:
+        """Inputs of the same shape, for the empty loop."""
+        return [self.names] * count
+
+
+def resolve_fresh(fresh: Code | None, namespace: dict[str, Any]) -> Fresh | None:
+    """A callable or an expression makes `x`. Statements make the names that they assign."""
+    if not isinstance(fresh, str):
+        return Fresh(fresh) if fresh else None
+    source = parse(fresh, "fresh")
+    body = source.statements()
+    if source.awaits:
+        raise InputError("fresh cannot await")
+    names = _assigned_names(body)
+    if names:
+        body += ast.parse(", ".join(names)).body
+    elif not (body and isinstance(body[-1], ast.Expr)):
+        raise InputError("fresh must be an expression, which makes `x`, or assign the input to a name")
+    loop = loops.build_loop(
+        body,
+        filename=source.filename,
+        namespace=namespace,
+        bound={},
+        inputs=(),
+        awaits=False,
+        keep_value=True,
+    )
+    return Fresh(lambda: loop((None,)), names or (DEFAULT_NAME,))
+
+
+def make_and_weigh(maker: Callable[[], T]) -> tuple[T, int]:
+    """An input, and about how many bytes it holds."""
+    already_tracing = tracemalloc.is_tracing()
+    if not already_tracing:
+        tracemalloc.start()
+    try:
+        before = tracemalloc.get_traced_memory()[0]
+        made = maker()
+        allocated = tracemalloc.get_traced_memory()[0] - before
+    finally:
+        if not already_tracing:
+            tracemalloc.stop()
+    # Memory from other allocators shows only in what the object says of itself.
+    declared = getattr(made, "nbytes", 0)
+    return made, max(allocated, sys.getsizeof(made, 0), declared if isinstance(declared, int) else 0, 1)
+
+
+def _assigned_names(body: list[ast.stmt]) -> list[str]:
+    assignments = [node for node in body if isinstance(node, ast.Assign | ast.AnnAssign)]
+    targets = [
+        t for node in assignments for t in (node.targets if isinstance(node, ast.Assign) else [node.target])
+    ]
+    stores = (node for target in targets for node in ast.walk(target) if isinstance(node, ast.Name))
+    return list(dict.fromkeys(node.id for node in stores if isinstance(node.ctx, ast.Store)))

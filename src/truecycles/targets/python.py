@@ -1,0 +1,139 @@
+"""Statements and callables, run in a generated loop."""
+
+import ast
+import functools
+import inspect
+import sys
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from itertools import repeat
+from types import FunctionType
+from typing import Any
+
+from truecycles.targets import inputs, loops
+from truecycles.targets.base import Call, Target
+from truecycles.targets.fresh import Fresh
+from truecycles.targets.source import Source
+from truecycles.targets.workspace import Workspace
+
+LOOP_FILENAME = "<truecycles loop>"
+
+_LAYOUTS = 64
+_SHORTEST_MOVED_CALL = 0 if sys.version_info < (3, 13) else 10e-6
+"""From 3.13 a call to a copied function is not specialised, which would show in a short one."""
+
+
+class LoopTarget(Target):
+    """Python code inside a generated loop."""
+
+    def __init__(
+        self,
+        body: list[ast.stmt],
+        filename: str,
+        bound: Mapping[str, object],
+        awaits: bool,
+        workspace: Workspace,
+        fresh: Fresh | None,
+    ) -> None:
+        self.fresh = fresh
+        self._run = workspace.run_coroutine if awaits else None
+        build = functools.partial(
+            loops.build_loop,
+            filename=filename,
+            namespace=workspace.namespace,
+            bound=bound,
+            inputs=fresh.names if fresh else (),
+            awaits=awaits,
+        )
+        self._loop = build(body)
+        self._keeping_loop = build(body, keep_value=True)
+        self._empty_loop = build([])
+        self._bound = bound
+        self._retired: deque[FunctionType] = deque(maxlen=_LAYOUTS)
+
+    def batch(self, calls: int, *, keep_value: bool = False) -> Call:
+        items = self.fresh.make(calls) if self.fresh else repeat(None, calls)
+        return self._call(self._keeping_loop if keep_value else self._loop, items)
+
+    def empty_batch(self, calls: int) -> Call:
+        return self._call(self._empty_loop, self.fresh.blanks(calls) if self.fresh else repeat(None, calls))
+
+    def relocate(self, call_seconds: float) -> None:
+        self._retired.append(self._loop)  # or the allocator would hand the same address out again
+        self._loop = loops.relocate(self._loop)
+        callees = self._callees()
+        if call_seconds > _SHORTEST_MOVED_CALL:
+            callees = {
+                name: loops.relocate(f) if type(f) is FunctionType else f for name, f in callees.items()
+            }
+        self._loop.__defaults__ = tuple({**self._bound, **callees}.values())
+
+    @abstractmethod
+    def _callees(self) -> dict[str, Any]:
+        """The bound names that the loop only calls, with their present values."""
+
+    def _call(self, loop: FunctionType, items: Iterable[object]) -> Call:
+        return Call(self._run, (loop, items)) if self._run else Call(loop, (items,))
+
+
+class Statement(LoopTarget):
+    def __init__(self, source: Source, workspace: Workspace, fresh: Fresh | None = None) -> None:
+        body, namespace = source.statements(), workspace.namespace
+        called = loops.only_called(body) - set(fresh.names if fresh else ())
+        functions = {
+            name: namespace[name] for name in sorted(called) if type(namespace.get(name)) is FunctionType
+        }
+        super().__init__(body, source.filename, functions, source.awaits, workspace, fresh)
+        self.name = source.text.strip()
+        self._namespace = namespace
+
+    def watched(self) -> inputs.Watched:
+        return inputs.named_by_code(self._loop.__code__, self._namespace, self._bound)
+
+    def _callees(self) -> dict[str, Any]:
+        return {name: self._namespace.get(name, function) for name, function in self._bound.items()}
+
+
+class Function(LoopTarget):
+    """A callable. A `functools.partial` is taken apart, so that only the call inside it is measured."""
+
+    def __init__(
+        self, function: Callable[..., object], workspace: Workspace, fresh: Fresh | None = None
+    ) -> None:
+        self.name = name_of(function)
+        self._whole = function
+        positional: tuple[Any, ...] = ()
+        keywords: dict[str, Any] = {}
+        if type(function) is functools.partial:
+            positional, keywords, function = function.args, function.keywords, function.func
+        self._function = function
+        arguments = {f"_tc_{index}": value for index, value in enumerate(positional)}
+        keyword_names = {keyword: f"_tc_keyword_{index}" for index, keyword in enumerate(keywords)}
+        bound = {loops.FUNCTION: function, **arguments} | {keyword_names[k]: v for k, v in keywords.items()}
+        awaits = is_async(function)
+        body = loops.call_statement(
+            [*arguments, *(fresh.names if fresh else ())], keyword_names, awaits=awaits
+        )
+        super().__init__(body, LOOP_FILENAME, bound, awaits, workspace, fresh)
+
+    def watched(self) -> inputs.Watched:
+        return inputs.reached_by_callable(self._whole)
+
+    def _callees(self) -> dict[str, Any]:
+        return {loops.FUNCTION: self._function}
+
+    def does_nothing(self) -> bool:
+        return isinstance(self._function, FunctionType) and inputs.returns_constant(self._function.__code__)
+
+
+def is_async(function: object) -> bool:
+    call = inspect.getattr_static(type(function), "__call__", None)
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(call)
+
+
+def name_of(function: object) -> str:
+    if isinstance(function, functools.partial):
+        return name_of(function.func)
+    name = getattr(function, "__qualname__", None) or getattr(function, "__name__", None)
+    return str(name or type(function).__name__).rpartition("<locals>.")[2]

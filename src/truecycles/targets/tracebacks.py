@@ -1,0 +1,31 @@
+"""Shows an error in users' code as if nothing of ours had been around it."""
+
+import traceback
+from pathlib import Path
+from types import TracebackType
+
+import truecycles
+from truecycles.targets.python import LOOP_FILENAME
+
+_USER_FILES = ("<statement", "<setup>", "<fresh>")
+_OUR_FOLDER = str(Path(truecycles.__file__).parent)
+
+
+def user_traceback(error: BaseException) -> str | None:
+    """The traceback from the first frame of a statement, setup or fresh. None if the error isn't theirs."""
+    report = traceback.TracebackException.from_exception(error)
+    first = next((i for i, frame in enumerate(report.stack) if frame.filename.startswith(_USER_FILES)), None)
+    unparsed = isinstance(error, SyntaxError) and (error.filename or "").startswith(_USER_FILES)
+    if isinstance(error, KeyboardInterrupt) or (first is None and not unparsed):
+        return None
+    frames = [] if first is None else report.stack[first:]
+    report.stack[:] = [frame for frame in frames if not frame.filename.startswith(_OUR_FOLDER)]
+    return "".join(report.format())
+
+
+def from_user_frames(trace: TracebackType | None) -> TracebackType | None:
+    """The traceback from its first frame that is not ours, or all of it if the error is our own."""
+    rest = trace
+    while rest and rest.tb_frame.f_code.co_filename.startswith((_OUR_FOLDER, LOOP_FILENAME)):
+        rest = rest.tb_next
+    return rest or trace

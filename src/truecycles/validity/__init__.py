@@ -1,0 +1,1 @@
+"""Every warning: why a figure may not mean what it seems to."""

@@ -1,0 +1,141 @@
+"""Validity checks on the samples. Each returns its warning, or None."""
+
+import sys
+import tracemalloc
+from itertools import combinations
+from statistics import median
+
+from truecycles.results.records import Caveat, Result
+from truecycles.sampling.estimation import Conditions
+from truecycles.sampling.track import Track
+from truecycles.stats.intervals import BLOCKS, quantile, split
+from truecycles.stats.verdicts import floor_seconds
+from truecycles.units import format_seconds
+
+_MOSTLY = 0.5
+_PREEMPTED = 0.2
+_OTHER_THREADS = 0.15
+_STEADY_DRIFT = 1.5
+_SUDDEN_DRIFT = 2.5
+_IN_ORDER = 0.85
+_SIBLING_POWER = 1.5
+"""A sibling that halves the wide probe's speed can slow the interpreter by 2.8 times."""
+
+
+def check_samples(track: Track, result: Result, conditions: Conditions) -> list[Caveat]:
+    found = [
+        _below_floor(track, result) or _drift(track, result),
+        _off_cpu(track, conditions),
+        _other_threads(track, result.machine.tick_hz),
+        few_samples(len(track.samples)),
+        _tracing(),
+    ]
+    return [caveat for caveat in found if caveat]
+
+
+def few_samples(count: int) -> Caveat | None:
+    if count > 1:
+        return None
+    message = "One sample says nothing about spread, so the interval is only that sample."
+    return Caveat("few-samples", message, "Take more rounds.")
+
+
+def _below_floor(track: Track, result: Result) -> Caveat | None:
+    floor = floor_seconds(result)
+    if track.target.does_nothing():
+        message = "It only returns a constant, so what was measured is the cost of a call."
+    elif result.seconds.median <= floor:
+        message = (
+            f"It costs less than the {format_seconds(floor)} that can be told from the harness's own loop."
+        )
+    else:
+        return None
+    remedy = "Do more work in each call and divide with `per=`. Python folds constants, so use variables."
+    return Caveat("below-floor", message, remedy)
+
+
+def _off_cpu(track: Track, conditions: Conditions) -> Caveat | None:
+    work = [sample.work for sample in track.samples]
+    away = median(
+        1 - on / r.ticks if r.ticks > 0 else 0 for r, on in zip(work, conditions.on_cpu, strict=True)
+    )
+    waits = median(
+        reading.waits for reading in track.probed or work
+    )  # negative where the OS doesn't count them
+    if waits and away > _MOSTLY:
+        return Caveat(
+            "off-cpu",
+            f"It spends {away:.0%} of its time off the CPU (sleeping, or waiting for I/O or a lock), "
+            "which counts as time but not as cycles.",
+            "Go by time, or take the waiting out of the target.",
+        )
+    if not waits and away > _PREEMPTED:
+        return Caveat(
+            "preempted",
+            f"Other processes held its CPU for {away:.0%} of the time, which inflates time but not cycles.",
+            "Go by cycles, or measure on a less busy machine.",
+        )
+    return None
+
+
+def _other_threads(track: Track, tick_hz: float) -> Caveat | None:
+    # Thread pools spin for a while after they start, so only the end of the run counts.
+    probed = track.probed
+    work = probed[len(probed) * 2 // 3 :]
+    elapsed = sum(reading.ticks for reading in work) / tick_hz
+    # Reading both CPU clocks leaves a little noise in every sample.
+    others = sum(reading.others_ns for reading in work if reading.others_ns > 5000) / 1e9
+    if elapsed <= 0 or others / elapsed < _OTHER_THREADS:
+        return None
+    return Caveat(
+        "other-threads",
+        f"Other threads used {others / elapsed:.1f} CPUs while it ran, and their cycles are not included.",
+        'Go by time, count every thread with `Counters(scope="process")`, or use one (OMP_NUM_THREADS=1).',
+    )
+
+
+def _drift(track: Track, result: Result) -> Caveat | None:
+    """A trend across the run that the machine's own slowdown, seen by the wide probe, doesn't explain."""
+    # With the loop's share left in, since subtracting it magnifies the noise of a tiny target.
+    scale = result.machine.tick_hz * result.samples.batch
+    seconds = [ticks / scale for ticks in result.samples.ticks]
+    wide = [reading.wide for reading in track.probed]
+    if len(wide) < 6:
+        return None
+    parts = min(BLOCKS, len(wide))
+    levels = [quantile(block, 0.25) for block in split(seconds, parts)]
+    machine = [quantile(block, 0.25) for block in split(wide, parts)]
+    first, last = (levels[0] + levels[1]) / 2, (levels[-1] + levels[-2]) / 2
+    if min(first, last, *machine) <= 0:
+        return None
+    rising = last > first
+    direction = 1 if rising else -1
+    explained = max(
+        1.0, ((machine[-1] + machine[-2]) / (machine[0] + machine[1])) ** (_SIBLING_POWER * direction)
+    )
+    change = (last / first) ** direction / explained
+    in_order = [(later > earlier) == rising for earlier, later in combinations(levels, 2)]
+    if change < (_STEADY_DRIFT if sum(in_order) >= _IN_ORDER * len(in_order) else _SUDDEN_DRIFT):
+        return None
+    return Caveat(
+        "unstable",
+        f"It drifted from {format_seconds(first)} to {format_seconds(last)} a call during the run.",
+        "Look for state that builds up between calls, and reset it with `fresh=`."
+        if rising
+        else "It may still be warming up: give it a larger budget.",
+    )
+
+
+def _tracing() -> Caveat | None:
+    monitoring = getattr(sys, "monitoring", None)
+    tools = [monitoring.get_tool(tool) for tool in range(6)] if monitoring else []
+    causes = {
+        "a debugger or coverage tracer": sys.gettrace(),
+        "a profiler": sys.getprofile(),
+        "tracemalloc": tracemalloc.is_tracing(),
+    } | {str(tool): tool for tool in tools}
+    active = [name for name, present in causes.items() if present]
+    if not active:
+        return None
+    message = f"It ran under {' and '.join(active)}, which slows Python code unevenly."
+    return Caveat("tracing", message, "Measure without it, for example with `--no-cov`.")

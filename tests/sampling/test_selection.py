@@ -1,0 +1,50 @@
+"""Telling a core that is ours alone from one that an SMT sibling shares, at any width."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from truecycles.sampling import selection
+from truecycles.sampling.estimation import Conditions
+
+
+def conditions(wide):
+    """Only the wide chain shows the sibling: the clock's chains run undisturbed."""
+    return Conditions([3e9] * len(wide), [1e5] * len(wide), [0.0] * len(wide), wide)
+
+
+@pytest.mark.parametrize(("alone", "shared"), [(6, 12), (4, 8), (3, 6), (2.2, 3.5)])
+def test_only_the_samples_that_had_the_core_alone_are_kept(alone, shared):
+    wide = [alone if index % 10 == 0 else shared for index in range(200)]
+    assert selection.quietest(conditions(wide)) == [cycles == alone for cycles in wide]
+
+
+@pytest.mark.parametrize(
+    ("design", "cycles", "expected"),
+    [
+        ("Skylake", 6, False),
+        ("Sapphire Rapids", 8, True),
+        ("Sapphire Rapids", 4.3, False),
+        ("Sapphire Rapids", 5.5, True),
+        ("Ice Lake", 5, False),
+        ("Ice Lake", 5.6, True),
+        ("Alder Lake", 8, None),
+        ("Gracemont", 8, None),
+        ("Sierra Forest", 8, None),
+        (None, 6, None),
+        ("Zen+", 4.8, False),
+        ("Zen 3", 4.1, False),
+        ("Zen 3", 4.35, True),
+        ("Zen 3+", 8, True),
+        ("Zen 4", 2.3, False),
+        ("Zen 4", 3.5, True),
+        ("Zen 5", 3.2, False),
+        ("Zen 5", 6, True),
+        ("Excavator", 8, None),
+        ("Neoverse N1", 6, None),
+    ],
+)
+def test_a_shared_core_is_judged_by_the_width_of_its_design(monkeypatch, design, cycles, expected):
+    processor = SimpleNamespace(microarchitecture=design)
+    monkeypatch.setattr(selection, "identify", lambda: processor)
+    assert selection.shared_core(conditions([cycles] * 40), [True] * 40) is expected

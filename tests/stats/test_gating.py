@@ -1,0 +1,82 @@
+"""The gate's statistics, on made-up pairs."""
+
+import math
+import random
+
+import pytest
+from msgspec.structs import replace
+from scipy import stats
+
+import truecycles as tc
+from truecycles.stats import gating
+from truecycles.stats.intervals import TRIMMED, Estimate, trimmed_interval
+
+
+@pytest.mark.parametrize(
+    ("ratio", "low", "high", "verdict"),
+    [
+        (1.03, 1.001, 1.06, "regression"),
+        (1.03, 0.999, 1.06, "inconclusive"),
+        (1.015, 1.005, 1.025, "inconclusive"),
+        (1.015, 1.011, 1.019, "pass"),
+        (0.5, 0.1, 0.9, "pass"),
+    ],
+)
+def test_a_verdict(ratio, low, high, verdict):
+    assert gating.gate_verdict(Estimate(ratio, low, high), 0.02) == verdict
+
+
+@pytest.mark.filterwarnings("ignore:Precision loss")
+@pytest.mark.parametrize("count", [6, 7, 15, 50])
+def test_the_trimmed_interval_agrees_with_scipy(count):
+    values = [random.Random(count + n).gauss(0, 1) for n in range(count)]
+    centre, low, _ = trimmed_interval(values, 0.99)
+    assert centre == pytest.approx(stats.trim_mean(values, TRIMMED))
+    # Yuen's test against a constant at the interval's end is on the edge of significance.
+    test = stats.ttest_ind(values, [low] * count, equal_var=False, trim=TRIMMED)
+    assert test.pvalue == pytest.approx(0.01)
+
+
+@pytest.fixture
+def simulate(machine):
+    """Runs one benchmark of five to its finding, with each pair off by `noise()`."""
+    base = tc.bench(lambda: machine.spend(30_000), rounds=2, batch=1)
+
+    def simulate(change, noise, most=30):
+        evidence = gating.Evidence("name", 0.02)
+        for _ in range(most):
+            factor = (1 + change) * math.exp(noise())
+            samples = replace(base.samples, seconds=[value * factor for value in base.samples.seconds])
+            evidence.add(base, replace(base, samples=samples))
+            if finding := evidence.early_finding(5):
+                return finding
+        return evidence.last_finding(5)
+
+    return simulate
+
+
+def test_a_clear_answer_stops_at_the_first_look(simulate):
+    shuffler = random.Random(1)
+    for change, verdict in (0, "pass"), (0.1, "regression"):
+        finding = simulate(change, lambda: shuffler.gauss(0, 0.002))
+        assert (finding.verdict, finding.pairs) == (verdict, gating.LOOKS[0])
+
+
+def test_looking_early_keeps_wrong_verdicts_rare(simulate):
+    shuffler = random.Random(2)
+
+    def noise():
+        return shuffler.gauss(0, 0.08 if shuffler.random() < 0.1 else 0.03)
+
+    # Each of five benchmarks may spend 1% on intervals that miss, so 0.5% on either side.
+    assert [simulate(0, noise).verdict for _ in range(2000)].count("regression") <= 20
+    assert [simulate(0.02, noise).verdict for _ in range(2000)].count("pass") <= 20
+
+
+def test_more_benchmarks_widen_each_interval(machine):
+    evidence = gating.Evidence("name", 0.02)
+    for cycles in range(30_000, 30_600, 100):
+        evidence.add(
+            *(tc.bench(f"spend({n})", rounds=2, globals={"spend": machine.spend}) for n in (30_000, cycles))
+        )
+    assert evidence.last_finding(50).resolution > 2 * evidence.last_finding(1).resolution
