@@ -1,3 +1,4 @@
+import json
 import re
 import shutil
 import subprocess
@@ -5,7 +6,7 @@ from html import escape
 from html.parser import HTMLParser
 
 import pytest
-from support.saved import FILES, MARKUP, scaled, show, with_text
+from support.saved import FILES, MARKUP, scaled, show, with_text, without_additions
 
 import truecycles as tc
 from truecycles.records import Suite
@@ -66,7 +67,9 @@ def test_names_stay_text(report):
 
 def test_the_command_writes_the_report_and_keeps_json_clean(capfd, tmp_path):
     status, out, err = show(capfd, FILES["result"], "--json", "--html", tmp_path / "r.html")
-    assert (status, out, err) == (0, FILES["result"].read_text(), f"Wrote {tmp_path / 'r.html'}\n")
+    assert (status, err, out.count("\n")) == (0, f"Wrote {tmp_path / 'r.html'}\n", 1)
+    saved = json.loads(FILES["result"].read_text())
+    assert json.dumps(without_additions(json.loads(out), saved)) == json.dumps(saved)
     assert "Intel Core Processor (Haswell)" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 

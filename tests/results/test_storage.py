@@ -11,7 +11,7 @@ from support.saved import FILES, MODES, scaled, show
 
 import truecycles as tc
 from truecycles.results import storage
-from truecycles.results.records import Caveat, Stat
+from truecycles.results.records import BenchmarkTest, Caveat, Stat, WholeProgram, attach
 
 GOOD = FILES["result"].read_bytes()
 
@@ -84,6 +84,11 @@ BAD = {
     "negative": (GOOD.replace(b'"median":30000.0', b'"median":-1'), "$.record.cycles.median"),
     "infinite": (GOOD.replace(b'"median":30000.0', b'"median":1e999'), "$.record.cycles.median"),
     "ragged": (GOOD.replace(b'"kept":[', b'"kept":[true,'), "differ in length"),
+    "ragged calls": (GOOD.replace(b'"kept":[', b'"calls":[10],"kept":['), "differ in length"),
+    "nested test": (
+        GOOD.replace(b'"extra":{}', b'"test":{"group":' + b"[" * 50 + b"]" * 50 + b"}"),
+        "nested",
+    ),
     "odd processor": (GOOD.replace(b'"cores":2', b'"cores":"two"'), "`machine.processor`"),
     "too large": (None, "the limit for a result is 256 MiB"),
 }
@@ -170,3 +175,35 @@ def test_labels_that_json_lacks_are_saved_as_text(tmp_path):
         "keys": {"(1, 2)": "b'x'"},
         "big": 2**70,
     }
+
+
+def with_extra(extra):
+    return storage.decode(GOOD.replace(b'"extra":{}', b'"extra":' + json.dumps(extra).encode()), "r.json")
+
+
+def test_a_file_with_only_extra_fills_the_typed_fields():
+    first = tc.load(FILES["suite"]).records[0]
+    assert (first.program, scaled().test) == (None, None)
+    assert first.test == BenchmarkTest(
+        fullname="tests/test_io.py::test_parse[big]",
+        group="parsing",
+        param="big",
+        params={"size": "big"},
+        extra_info={"bytes": 4096},
+    )
+    labels = {"command": "ls", "argv": ["ls"], "user_seconds": 1, "system_seconds": 0.5, "exit_codes": [0]}
+    assert (with_extra(labels).program, with_extra(labels).test) == (WholeProgram(**labels), None)
+
+
+def test_labels_of_the_wrong_type_stay_in_extra_only():
+    labels = {"fullname": "a.py::b", "threshold": "5%", "params": [1], "command": 3, "user_seconds": -1}
+    result = with_extra(labels)
+    assert (result.test, result.program, result.extra) == (BenchmarkTest(fullname="a.py::b"), None, labels)
+
+
+def test_attaching_fills_the_field_and_its_copy_and_both_are_saved():
+    result = attach(scaled(extra={"own": 1}), BenchmarkTest(fullname="a.py::b", params={"kind": int}))
+    assert (result.test.params, result.extra["params"]) == ({"kind": "<class 'int'>"},) * 2
+    assert list(result.extra) == ["own", "fullname", "group", "param", "params", "extra_info", "threshold"]
+    assert storage.decode(storage.encode(result), "r.json") == result
+    assert attach(scaled(), WholeProgram(command="ls")).program.command == "ls"

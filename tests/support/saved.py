@@ -59,5 +59,13 @@ def with_text(text, factor=1.0):
     )
 
 
+def without_additions(written, saved):
+    """The JSON that was written, less the keys that the saved JSON lacks, which must hold nothing."""
+    if isinstance(saved, dict):
+        assert [key for key in written.keys() - saved.keys() if written[key] not in (None, [], {})] == []
+        return {key: without_additions(value, saved[key]) for key, value in written.items() if key in saved}
+    return written
+
+
 def _times(stat, factor):
     return Stat(*(value and value * factor for value in astuple(stat)))

@@ -61,7 +61,7 @@ def _joined(runs: Sequence[Run]) -> Record:
         return runs[0].record
     return Suite(
         records=[
-            replace(result, name=f"{label}: {name}", extra=result.extra | {"fullname": None})
+            replace(result, name=f"{label}: {name}", test=result.test and replace(result.test, fullname=""))
             for label, record in runs
             for name, result in by_name(record).items()
         ]

@@ -1,6 +1,12 @@
 """Callers' labels, which may be any objects, as values that JSON can hold."""
 
 import math
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T", bound=msgspec.Struct)
 
 MAX_DEPTH = 32
 
@@ -23,6 +29,15 @@ def plain(value: object, inside: tuple[int, ...] = ()) -> object:
     if isinstance(value, dict):
         return {encodable(str(key)): plain(item, inside) for key, item in value.items()}
     return [plain(item, inside) for item in value]
+
+
+def typed(kind: type[T], labels: dict[str, Any]) -> T | None:
+    """The labels that are fields of `kind`, less those of the wrong type. None if that leaves none."""
+    found = {}
+    for name in labels.keys() & kind.__struct_fields__:
+        with suppress(msgspec.ValidationError):
+            found[name] = getattr(msgspec.convert(plain({name: labels[name]}), kind), name)
+    return kind(**found) if found else None
 
 
 def too_deep(value: object, room: int = MAX_DEPTH) -> bool:

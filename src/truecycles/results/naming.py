@@ -7,8 +7,8 @@ from truecycles.results.records import Record, Result, results_of
 
 def full_name(result: Result) -> str:
     """The name, with its test's file where pytest gave one, since two files may hold the same name."""
-    test = result.extra.get("fullname")
-    if not (isinstance(test, str) and test):
+    test = result.test and result.test.fullname
+    if not test:
         return result.name
     return test if test.endswith(result.name) else f"{test}: {result.name}"
 

@@ -2,9 +2,12 @@
 
 import os
 from collections.abc import Sized
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 from msgspec import Meta, Struct
+from msgspec.structs import asdict, force_setattr, replace
+
+from truecycles.results.labels import plain, typed
 
 CycleSource = Literal["counted", "estimated"]
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
@@ -87,6 +90,8 @@ class Samples(Struct, frozen=True, kw_only=True):
     kept: list[bool]
     """Whether the sample counts towards the statistics. The others were disturbed, or had no probe."""
     events: dict[str, list[Amount | None]] = {}
+    calls: list[Count] = []
+    """Calls in each sample, where they differ from `batch`."""
 
     def __post_init__(self) -> None:
         columns: list[Sized] = [
@@ -96,6 +101,7 @@ class Samples(Struct, frozen=True, kw_only=True):
             self.hz,
             self.kept,
             *self.events.values(),
+            *([self.calls] if self.calls else []),
         ]
         if any(len(column) != len(self.seconds) for column in columns):
             raise ValueError("the lists of samples differ in length")
@@ -117,20 +123,42 @@ class Samples(Struct, frozen=True, kw_only=True):
         return [v for v, kept in zip(self.cycles, self.kept, strict=True) if kept and v is not None]
 
 
+class BenchmarkTest(Struct, frozen=True, kw_only=True):
+    """The pytest test that made a result."""
+
+    fullname: str = ""
+    group: Any = None
+    param: str | None = None
+    params: dict[str, Any] | None = None
+    extra_info: dict[str, Any] = {}
+    threshold: Amount | None = None
+    """The test's own limit for a slowdown, as a fraction."""
+
+
+class WholeProgram(Struct, frozen=True, kw_only=True):
+    """The whole program that a result is of. Its CPU times are means over the runs."""
+
+    command: str = ""
+    argv: list[str] = []
+    user_seconds: Amount | None = None
+    system_seconds: Amount | None = None
+    exit_codes: list[int] = []
+
+
 class _Record(Struct, frozen=True, kw_only=True, tag_field="kind"):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write this record as JSON. The file is replaced whole or not at all."""
-        from truecycles.results.storage import save
+        from truecycles.results.storage import save  # seam
 
         save(self, path)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        from truecycles.report.summary import describe
+        from truecycles.report.summary import describe  # seam
 
         return describe(self)  # type: ignore[arg-type]
 
     def _repr_html_(self) -> str:
-        from truecycles.report.notebook import as_html
+        from truecycles.report.notebook import as_html  # seam
 
         return as_html(self)  # type: ignore[arg-type]
 
@@ -167,8 +195,15 @@ class Result(_Record, frozen=True, kw_only=True, tag="result"):
     machine: Machine
     parts: list["Result"] = []
     """With `processes`, each process's own result. `samples` then holds one entry for each."""
+    test: BenchmarkTest | None = None
+    program: WholeProgram | None = None
     extra: dict[str, Any] = {}
-    """Labels from the caller, such as a pytest benchmark's group and parameters."""
+    """Labels from the caller, and a copy of the fields of `test` or `program`."""
+
+    def __post_init__(self) -> None:
+        if self.extra and not (self.test or self.program):  # a file may have only the copy
+            force_setattr(self, "test", typed(BenchmarkTest, self.extra))
+            force_setattr(self, "program", typed(WholeProgram, self.extra))
 
     @property
     def ipc(self) -> float | None:
@@ -177,6 +212,13 @@ class Result(_Record, frozen=True, kw_only=True, tag="result"):
         if instructions and self.cycles and self.cycles.median:
             return instructions.median / self.cycles.median
         return None
+
+
+def attach(result: Result, origin: BenchmarkTest | WholeProgram) -> Result:
+    """The result with its `test` or `program`, and their copy in `extra`. Labels may be any objects."""
+    labels = cast("dict[str, Any]", plain(asdict(origin)))
+    field = "test" if isinstance(origin, BenchmarkTest) else "program"
+    return replace(result, extra=result.extra | labels, **{field: typed(type(origin), labels)})
 
 
 class Change(Struct, frozen=True, kw_only=True):

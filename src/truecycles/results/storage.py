@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from truecycles.errors import InputError
 from truecycles.results.hardware import hardware_of
@@ -86,8 +86,10 @@ def _check_result(result: Result) -> None:
     for each in result, *result.parts:
         if each.parts and each is not result:
             raise msgspec.ValidationError("a process's result has `parts` of its own")
-        if too_deep(each.extra) or too_deep(each.machine.processor):
-            raise msgspec.ValidationError(f"`extra` or `processor` is nested more than {MAX_DEPTH} deep")
+        if any(map(too_deep, (each.extra, each.test and asdict(each.test), each.machine.processor))):
+            raise msgspec.ValidationError(
+                f"`extra`, `test` or `processor` is nested more than {MAX_DEPTH} deep"
+            )
         try:
             hardware_of(each.machine)
         except msgspec.ValidationError as error:
