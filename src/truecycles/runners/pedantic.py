@@ -54,7 +54,7 @@ class _Staged(LoopTarget):
     def batch(self, calls: int, *, keep_value: bool = False) -> Call:
         self.end_round()
         self._arguments = self._stage.arrange()
-        return self._call(self._keeping_loop, repeat(self._arguments, calls))
+        return self._call(self._keeping_loop if keep_value else self._loop, repeat(self._arguments, calls))
 
     def end_round(self) -> None:
         arguments, self._arguments = self._arguments, None

@@ -20,6 +20,8 @@ class Call(NamedTuple):
 class Target(ABC):
     name: str
     fresh: Fresh | None = None
+    unwaited: str | None = None
+    """What the calls so far left running that nothing waits for, such as "an unfinished Future"."""
 
     @abstractmethod
     def batch(self, calls: int, *, keep_value: bool = False) -> Call:
@@ -36,6 +38,10 @@ class Target(ABC):
     def first_batch(self) -> Call:
         """One call, for its value alone."""
         return self.batch(1, keep_value=True)
+
+    def leftovers(self) -> dict[str, object]:
+        """What a statement last assigned to names that it never reads. The next call should free them."""
+        return {}
 
     def for_run(self, fresh: Fresh | None) -> "Target":
         """A copy for one run to name and feed, leaving the caller's object as it was."""

@@ -3,12 +3,12 @@
 import ast
 import sys
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 from truecycles.errors import InputError
 from truecycles.options import Code
-from truecycles.targets import loops
+from truecycles.targets import loops, names
 from truecycles.targets.source import parse
 
 T = TypeVar("T")
@@ -17,9 +17,16 @@ DEFAULT_NAME = "x"
 
 
 class Fresh:
-    def __init__(self, maker: Callable[[], object], names: Sequence[str] = (DEFAULT_NAME,)) -> None:
+    def __init__(
+        self,
+        maker: Callable[[], object],
+        names: Sequence[str] = (DEFAULT_NAME,),
+        rebound: Collection[str] = (),
+    ) -> None:
         self.names = tuple(names)
         """What a statement calls the input. With several names, each input is a tuple."""
+        self.rebound = rebound
+        """Those of the names that the setup has too."""
         self.input_bytes: int | None = None
         """The size of the first input."""
         self._maker = maker
@@ -45,21 +52,25 @@ def resolve_fresh(fresh: Code | None, namespace: dict[str, Any]) -> Fresh | None
     body = source.statements()
     if source.awaits:
         raise InputError("fresh cannot await")
-    names = _assigned_names(body)
-    if names:
-        body += ast.parse(", ".join(names)).body
+    made = names.assigned(body)
+    if made:
+        body += ast.parse(", ".join(made)).body
     elif not (body and isinstance(body[-1], ast.Expr)):
         raise InputError("fresh must be an expression, which makes `x`, or assign the input to a name")
-    loop = loops.build_loop(
-        body,
-        filename=source.filename,
-        namespace=namespace,
-        bound={},
-        inputs=(),
-        awaits=False,
-        keep_value=True,
-    )
-    return Fresh(lambda: loop((None,)), names or (DEFAULT_NAME,))
+    rebound = [name for name in made if name in namespace]
+    scope = loops.Scope(body, namespace)
+    loop = scope.loop(body, source.filename, keep_value=True)
+
+    def make() -> object:
+        outer = {name: namespace[name] for name in rebound}
+        try:
+            return loop((None,))
+        finally:
+            scope.kept.clear()
+            # Each input starts from the setup's value, which no call gets to change. A number may count on.
+            namespace.update({name: old for name, old in outer.items() if type(old) not in (int, float)})
+
+    return Fresh(make, made or (DEFAULT_NAME,), rebound)
 
 
 def make_and_weigh(maker: Callable[[], T]) -> tuple[T, int]:
@@ -77,12 +88,3 @@ def make_and_weigh(maker: Callable[[], T]) -> tuple[T, int]:
     # Memory from other allocators shows only in what the object says of itself.
     declared = getattr(made, "nbytes", 0)
     return made, max(allocated, sys.getsizeof(made, 0), declared if isinstance(declared, int) else 0, 1)
-
-
-def _assigned_names(body: list[ast.stmt]) -> list[str]:
-    assignments = [node for node in body if isinstance(node, ast.Assign | ast.AnnAssign)]
-    targets = [
-        t for node in assignments for t in (node.targets if isinstance(node, ast.Assign) else [node.target])
-    ]
-    stores = (node for target in targets for node in ast.walk(target) if isinstance(node, ast.Name))
-    return list(dict.fromkeys(node.id for node in stores if isinstance(node.ctx, ast.Store)))

@@ -2,46 +2,96 @@
 
 import ast
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any
 
+from truecycles.targets import names
+
 FUNCTION = "_tc_function"
 _ITEMS, _ITEM, _VALUE = "_tc_items", "_tc_item", "_tc_value"
+_KEPT, _NAMESPACE = "_tc_kept", "_tc_namespace"
 
 
-def build_loop(
-    body: list[ast.stmt],
-    *,
-    filename: str,
-    namespace: dict[str, Any],
-    bound: Mapping[str, object],
-    inputs: Sequence[str],
-    awaits: bool,
-    keep_value: bool = False,
-) -> FunctionType:
-    """A function that runs `body` once for each item of its argument.
+class Scope:
+    """The names of one target's loops, which together act as one long loop.
 
-    `bound` are fixed locals, and `inputs` the names that each item is unpacked into. With `keep_value`
-    it returns the last value of the body's final expression.
+    A name that the code binds is shared if the namespace has it, as in `total += 1`. Otherwise it is a
+    local, and waits in `kept` between batches.
     """
-    header = f"{'async ' if awaits else ''}def loop({', '.join([_ITEMS, *bound])}):"
-    tree = ast.parse(
-        f"{header}\n {_VALUE} = None\n for {', '.join(inputs) or _ITEM} in {_ITEMS}: pass\n return {_VALUE}"
-    )
-    for node in ast.walk(tree):
-        _hide_position(node)
-    function: Any = tree.body[0]
-    body = copy.deepcopy(body) or [ast.Pass()]
-    if keep_value and isinstance(last := body[-1], ast.Expr):
-        body[-1] = ast.copy_location(ast.Assign([ast.Name(_VALUE, ast.Store())], last.value), last)
-    function.body[1].body = body
-    code = _compile(tree, filename)
-    # A name that the setup made stays shared when the body assigns to it, as in `total += 1`.
-    if shared := {*code.co_varnames, *code.co_cellvars} & namespace.keys() - {*inputs, *bound}:
-        function.body.insert(0, ast.Global(sorted(shared)))
-        code = _compile(tree, filename)
-    return FunctionType(code.replace(co_name="<module>"), namespace, argdefs=tuple(bound.values()))
+
+    def __init__(
+        self,
+        code: list[ast.stmt],
+        namespace: dict[str, Any],
+        *,
+        bound: Mapping[str, object] | None = None,
+        inputs: Sequence[str] = (),
+        rebound: Collection[str] = (),
+        borrowed: Collection[str] = (),
+    ) -> None:
+        """`bound` are fixed locals, and `inputs` the names that each item is unpacked into.
+
+        `rebound` inputs stand in for the namespace's own during a batch. `borrowed` names are the
+        namespace's, but local during a batch.
+        """
+        self.kept: dict[str, object] = {}
+        self.namespace = namespace
+        self.bound = {_KEPT: self.kept, _NAMESPACE: namespace, **(bound or {})}
+        self._inputs = inputs
+        binds = names.local(code) - {*inputs}
+        declared = {name for n in names.own_nodes(code) if isinstance(n, ast.Global) for name in n.names}
+        borrowed = sorted({*borrowed} - {*inputs, *self.bound, *declared})
+        rebound = sorted({*rebound} - {*borrowed})
+        own = sorted(binds - namespace.keys())
+        shared = sorted((binds & namespace.keys() | {*rebound}) - {*borrowed})
+
+        self._enter = [f"global {name}" for name in shared]
+        self._enter += [f"if {name!r} in {_KEPT}: {name} = {_KEPT}.pop({name!r})" for name in own]
+        self._enter += [f"if {name!r} in {_NAMESPACE}: {name} = {_NAMESPACE}[{name!r}]" for name in borrowed]
+        self._enter += [f"_tc_outer_{name} = {name}" for name in rebound]
+        homes = dict.fromkeys(own, _KEPT) | {name: _NAMESPACE for name in borrowed if name in binds}
+        self._leave = [f"try: {home}[{name!r}] = {name}\n  except: pass" for name, home in homes.items()]
+        self._leave += [f"{name} = _tc_outer_{name}" for name in rebound]
+        if inputs and binds:
+            # A name may hold the last input, which must be freed with the next batch's, not by its call.
+            self._leave.append(f"{_ITEMS}[-1], {_KEPT}['_tc_last'] = {_KEPT}.get('_tc_last'), {_ITEMS}[-1]")
+
+    def loop(
+        self,
+        body: list[ast.stmt],
+        filename: str,
+        *,
+        awaits: bool = False,
+        keep_value: bool = False,
+        after: Sequence[ast.stmt] = (),
+    ) -> FunctionType:
+        """A function that runs `body` once for each item of its argument, and then `after`.
+
+        With `keep_value` it returns the last value of the body's final expression.
+        """
+        lines = [
+            f"{'async ' * awaits}def loop({', '.join([_ITEMS, *self.bound])}):",
+            *self._enter,
+            f"{_VALUE} = None",
+            f"try:\n  for {', '.join(self._inputs) or _ITEM} in {_ITEMS}: pass",
+            "\n  ".join(["finally:", *(self._leave or ["pass"])]),
+            f"return {_VALUE}",
+        ]
+        tree: Any = ast.parse("\n ".join(lines))
+        for node in ast.walk(tree):
+            _hide_position(node)
+        body = copy.deepcopy(body) or [ast.Pass()]
+        if keep_value and isinstance(last := body[-1], ast.Expr):
+            body[-1] = ast.copy_location(ast.Assign([ast.Name(_VALUE, ast.Store())], last.value), last)
+        attempt = tree.body[0].body[-2]
+        attempt.body[0].body = body
+        attempt.body += copy.deepcopy(after)
+        for node in names.own_nodes(attempt.body):
+            if isinstance(node, ast.AnnAssign):
+                node.simple = 0  # as if in brackets, which lets the name be a global
+        code = names.compile_function(tree, filename).replace(co_name="<module>")
+        return FunctionType(code, self.namespace, argdefs=tuple(self.bound.values()))
 
 
 def call_statement(arguments: Sequence[str], keywords: Mapping[str, str], *, awaits: bool) -> list[ast.stmt]:
@@ -53,16 +103,6 @@ def call_statement(arguments: Sequence[str], keywords: Mapping[str, str], *, awa
     named = [ast.keyword(keyword, load(name)) for keyword, name in keywords.items()]
     call = ast.Call(load(FUNCTION), [load(name) for name in arguments], named)
     return [ast.Expr(ast.Await(call) if awaits else call)]
-
-
-def only_called(body: list[ast.stmt]) -> set[str]:
-    """The names that `body` calls and uses in no other way."""
-    nodes = [node for statement in body for node in ast.walk(statement)]
-    callees = {node.func for node in nodes if isinstance(node, ast.Call)}
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    if any(isinstance(node, ast.Global) for node in nodes):
-        return set()
-    return {name.id for name in names} - {name.id for name in names if name not in callees}
 
 
 def relocate(function: FunctionType) -> FunctionType:
@@ -81,11 +121,6 @@ def relocate(function: FunctionType) -> FunctionType:
 def _copy_code(code: CodeType) -> CodeType:
     constants = tuple(_copy_code(value) if isinstance(value, CodeType) else value for value in code.co_consts)
     return code.replace(co_consts=constants)
-
-
-def _compile(tree: ast.Module, filename: str) -> CodeType:
-    module = compile(ast.fix_missing_locations(tree), filename, "exec", dont_inherit=True)
-    return next(value for value in module.co_consts if isinstance(value, CodeType))
 
 
 def _hide_position(node: Any) -> None:

@@ -6,12 +6,12 @@ import inspect
 import sys
 from abc import abstractmethod
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from itertools import repeat
 from types import FunctionType
 from typing import Any
 
-from truecycles.targets import inputs, loops
+from truecycles.targets import inputs, loops, names
 from truecycles.targets.base import Call, Target
 from truecycles.targets.fresh import Fresh
 from truecycles.targets.source import Source
@@ -35,17 +35,20 @@ class LoopTarget(Target):
         awaits: bool,
         workspace: Workspace,
         fresh: Fresh | None,
+        borrowed: Collection[str] = (),
     ) -> None:
         self.fresh = fresh
         self._run = workspace.run_coroutine if awaits else None
-        build = functools.partial(
-            loops.build_loop,
-            filename=filename,
-            namespace=workspace.namespace,
+        self._scope = loops.Scope(
+            body,
+            workspace.namespace,
             bound=bound,
             inputs=fresh.names if fresh else (),
-            awaits=awaits,
+            rebound=fresh.rebound if fresh else (),
+            borrowed=borrowed,
         )
+        workspace.drop_at_close(self._scope.kept)
+        build = functools.partial(self._scope.loop, filename=filename, awaits=awaits)
         self._loop = build(body)
         self._keeping_loop = build(body, keep_value=True)
         self._empty_loop = build([])
@@ -67,7 +70,7 @@ class LoopTarget(Target):
             callees = {
                 name: loops.relocate(f) if type(f) is FunctionType else f for name, f in callees.items()
             }
-        self._loop.__defaults__ = tuple({**self._bound, **callees}.values())
+        self._loop.__defaults__ = tuple({**self._scope.bound, **callees}.values())
 
     @abstractmethod
     def _callees(self) -> dict[str, Any]:
@@ -80,13 +83,19 @@ class LoopTarget(Target):
 class Statement(LoopTarget):
     def __init__(self, source: Source, workspace: Workspace, fresh: Fresh | None = None) -> None:
         body, namespace = source.statements(), workspace.namespace
-        called = loops.only_called(body) - set(fresh.names if fresh else ())
+        called = names.only_called(body) - set(fresh.names if fresh else ())
         functions = {
             name: namespace[name] for name in sorted(called) if type(namespace.get(name)) is FunctionType
         }
-        super().__init__(body, source.filename, functions, source.awaits, workspace, fresh)
+        borrowed = workspace.setup_names if names.lists_locals(body) else ()  # as timeit has them
+        super().__init__(body, source.filename, functions, source.awaits, workspace, fresh, borrowed)
         self.name = source.text.strip()
         self._namespace = namespace
+        self._never_read = names.never_read(body)
+
+    def leftovers(self) -> dict[str, object]:
+        homes = self._namespace, self._scope.kept
+        return {name: home[name] for name in self._never_read for home in homes if name in home}
 
     def watched(self) -> inputs.Watched:
         return inputs.named_by_code(self._loop.__code__, self._namespace, self._bound)

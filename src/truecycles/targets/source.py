@@ -3,6 +3,7 @@
 import ast
 import inspect
 import linecache
+import re
 import textwrap
 from dataclasses import dataclass
 from functools import lru_cache
@@ -37,7 +38,9 @@ def _one_copy(literal: str | bytes) -> str | bytes:
 
 def parse(text: str, label: str) -> Source:
     """Raises the user's own SyntaxError, also for a stray `return`, `yield` or `break`."""
-    text, filename = textwrap.dedent(text.replace("\r\n", "\n")), f"<{label}>"
+    text, filename = text.replace("\r\n", "\n"), f"<{label}>"
+    if not re.search(r"^\S", text, re.MULTILINE):  # or dedent would only empty the blank lines of strings
+        text = textwrap.dedent(text)
     linecache.cache[filename] = (len(text), None, [line + "\n" for line in text.split("\n")], filename)
     try:
         code = compile(text, filename, "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)

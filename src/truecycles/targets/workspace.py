@@ -7,6 +7,8 @@ import inspect
 import sys
 import threading
 from collections.abc import Callable, Coroutine
+from keyword import iskeyword
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from truecycles.options import Code
@@ -24,6 +26,8 @@ class Workspace:
     def __init__(self, namespace: dict[str, Any] | None = None) -> None:
         self.namespace: dict[str, Any] = {"__name__": "__main__"} if namespace is None else namespace
         self.namespace.setdefault("__builtins__", builtins)
+        self.setup_names: set[str] = set()
+        self._kept: list[dict[str, object]] = []
         self._runner: asyncio.Runner | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._owner = self
@@ -35,7 +39,15 @@ class Workspace:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def drop_at_close(self, kept: dict[str, object]) -> None:
+        self._owner._kept.append(kept)
+
     def close(self) -> None:
+        for kept in self._kept:
+            for value in kept.values():
+                if type(value) is CoroutineType and not value.cr_suspended:
+                    value.close()  # the result says that it was never awaited
+            kept.clear()
         if self._runner:
             runner, self._runner, self._loop = self._runner, None, None
             runner.close()
@@ -43,16 +55,19 @@ class Workspace:
     def with_names(self, names: dict[str, Any]) -> "Workspace":
         """A copy of the namespace with these names added, on the same event loop."""
         child = Workspace(self.namespace | names)
-        child._owner = self._owner
+        child._owner, child.setup_names = self._owner, {*self.setup_names, *names}
         return child
 
     def set_up(self, setup: Code | None) -> None:
         if isinstance(setup, str):
             source = parse(setup, "setup")
+            before = dict(self.namespace)
             if source.awaits:
                 self.run_coroutine(eval, source.code, self.namespace)
             else:
                 exec(source.code, self.namespace)
+            made = {k for k, v in self.namespace.items() if k not in before or before[k] is not v}
+            self.setup_names |= {name for name in made if name.isidentifier() and not iskeyword(name)}
         elif setup is not None and inspect.iscoroutine(pending := setup()):
             self.run_coroutine(lambda: pending)
 
