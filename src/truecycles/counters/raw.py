@@ -10,7 +10,7 @@ def open_gauge(name: str) -> _core.Gauge | None:
     try:
         if name != "cycles":
             return aperf.raw_gauge(name)
-        opened = routes.open_events(events.resolve_all([name]), groups.Target(pinned=True))
+        opened = routes.open_events(events.resolve_all([name]), groups.Subject(pinned=True))
         return opened.gauge() if opened.places else None
     except OSError:
         return None

@@ -26,7 +26,7 @@ _TICK_ROUTES = {"rdtsc": "RDTSC", "cntvct": "CNTVCT_EL0", "monotonic": "the OS's
 
 
 @dataclass(frozen=True)
-class Source:
+class Availability:
     """`route` and `scope` are None for a missing counter; `reason` and `remedy` for an available one."""
 
     available: bool
@@ -38,39 +38,44 @@ class Source:
     remedy: str | None = None
 
 
-def sources() -> dict[str, Source]:
+Source = Availability
+
+
+def sources() -> dict[str, Availability]:
     """Each raw read and each common event, found by trying it now, in the calling thread."""
     events = {name: _event(name) for name in _EVENTS}
     pair = _pair()
     return {
-        "ticks": Source(True, _TICK_ROUTES[_core.TICK_SOURCE], "system", includes_kernel=True),
-        "thread_time": Source(True, _thread_time_route(), "thread", includes_kernel=True),
+        "ticks": Availability(True, _TICK_ROUTES[_core.TICK_SOURCE], "system", includes_kernel=True),
+        "thread_time": Availability(True, _thread_time_route(), "thread", includes_kernel=True),
         "core_cycles": events["cycles"],
         **events,
         "steady": pair,
         "variable": pair,
-        "msr": _missing(found) if (found := device_obstacle()) else Source(True, "/dev/cpu/N/msr", "cpu"),
+        "msr": _missing(found)
+        if (found := device_obstacle())
+        else Availability(True, "/dev/cpu/N/msr", "cpu"),
     }
 
 
-def _missing(obstacle: Obstacle) -> Source:
-    return Source(False, reason=obstacle.reason, remedy=obstacle.remedy)
+def _missing(obstacle: Obstacle) -> Availability:
+    return Availability(False, reason=obstacle.reason, remedy=obstacle.remedy)
 
 
-def _event(name: str) -> Source:
+def _event(name: str) -> Availability:
     opened = open_events(resolve_all([name]))
     opened.close()
     if name in opened.obstacles:
         return _missing(opened.obstacles[name])
-    return Source(True, opened.routes[name], "thread", opened.includes_kernel)
+    return Availability(True, opened.routes[name], "thread", opened.includes_kernel)
 
 
-def _pair() -> Source:
+def _pair() -> Availability:
     pair = open_pair()
     if isinstance(pair, Obstacle):
         return _missing(pair)
     pair.close()
-    return Source(True, pair.route, pair.scope, includes_kernel=True)
+    return Availability(True, pair.route, pair.scope, includes_kernel=True)
 
 
 def _thread_time_route() -> str:

@@ -93,7 +93,7 @@ def place(blocks: list[Fields]) -> list[Cpu]:
 
 def x86_identity(
     vendor: str, family: int | None, model: int | None, stepping: int | None, brand: str, flags: set[str]
-) -> tuple[Facts, models.Design]:
+) -> tuple[Facts, models.X86Design]:
     """The facts that follow from an OS's description of an x86 processor."""
     vendor = next((known for known in models.TABLES if known.strip().lower() == vendor.lower()), vendor)
     design = models.find(vendor, family, model, stepping, brand)

@@ -9,14 +9,14 @@ from truecycles.counters.clock import msr
 from truecycles.counters.perf import obstacles
 from truecycles.counters.perf.channels import Opened, spin
 from truecycles.counters.perf.events import resolve_all
-from truecycles.counters.perf.groups import Target, open_perf
+from truecycles.counters.perf.groups import Subject, open_perf
 from truecycles.counters.perf.obstacles import Obstacle
 from truecycles.counters.perf.scaling import tally
 
 _NAMES = ("mperf", "aperf")
 
 
-class Pair(NamedTuple):
+class ClockPair(NamedTuple):
     route: str
     scope: str
     """"thread" or "cpu": what the counters follow."""
@@ -25,27 +25,27 @@ class Pair(NamedTuple):
     close: Callable[[], None] = lambda: None
 
 
-def open_pair(*, whole_cpu: bool = False) -> Pair | Obstacle:
+def open_pair(*, whole_cpu: bool = False) -> ClockPair | Obstacle:
     """With `whole_cpu`, only a pair that follows the current CPU; the caller must stay on it to read."""
     if _advances(_core.rdpru):
-        return Pair("RDPRU", "cpu", _core.rdpru)
+        return ClockPair("RDPRU", "cpu", _core.rdpru)
     by_perf = _through_perf(whole_cpu)
-    if isinstance(by_perf, Pair):
+    if isinstance(by_perf, ClockPair):
         return by_perf
     if lacking := obstacles.no_aperf():
         return lacking
     by_device = _through_device()
-    if isinstance(by_device, Pair) or by_device == obstacles.NEVER_ADVANCES:
+    if isinstance(by_device, ClockPair) or by_device == obstacles.NEVER_ADVANCES:
         return by_device
     return Obstacle(f"{by_perf.reason} {by_device.reason}", by_perf.remedy)
 
 
-def _through_perf(whole_cpu: bool) -> Pair | Obstacle:
+def _through_perf(whole_cpu: bool) -> ClockPair | Obstacle:
     if sys.platform != "linux":
         return Obstacle("Without RDPRU, which AMD has from Zen 2, they are privileged.", "Measure on Linux.")
     opened = Opened()
-    target = Target(tasks=(-1,), cpu=_core.running_cpu()) if whole_cpu else Target()
-    open_perf(resolve_all(_NAMES), target, opened)
+    subject = Subject(tasks=(-1,), cpu=_core.running_cpu()) if whole_cpu else Subject()
+    open_perf(resolve_all(_NAMES), subject, opened)
     if opened.obstacles:
         opened.close()
         return next(iter(opened.obstacles.values()))
@@ -55,10 +55,10 @@ def _through_perf(whole_cpu: bool) -> Pair | Obstacle:
         mperf, aperf = (tally(opened.places[name], words).counted for name in _NAMES)
         return mperf, aperf
 
-    return Pair("perf msr PMU", "cpu" if whole_cpu else "thread", read, opened.close)
+    return ClockPair("perf msr PMU", "cpu" if whole_cpu else "thread", read, opened.close)
 
 
-def _through_device() -> Pair | Obstacle:
+def _through_device() -> ClockPair | Obstacle:
     if obstacle := msr.device_obstacle():
         return obstacle
     channel = msr.MsrChannel(msr.MPERF, msr.APERF)
@@ -68,7 +68,7 @@ def _through_device() -> Pair | Obstacle:
         return mperf, aperf
 
     if _advances(read):
-        return Pair("/dev/cpu/N/msr", "cpu", read, channel.close)
+        return ClockPair("/dev/cpu/N/msr", "cpu", read, channel.close)
     channel.close()
     return obstacles.NEVER_ADVANCES
 
@@ -91,7 +91,7 @@ def raw_gauge(name: str) -> _core.Gauge | None:
     pair.close()
     opened = Opened()
     if pair.scope == "thread":
-        open_perf(resolve_all([name]), Target(), opened)
+        open_perf(resolve_all([name]), Subject(), opened)
     else:
         opened.add(msr.MsrChannel(msr.MPERF if name == "mperf" else msr.APERF), [name], pair.route)
     return opened.gauge() if opened.places else None

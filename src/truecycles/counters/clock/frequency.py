@@ -6,7 +6,7 @@ from statistics import median
 from typing import Literal, NamedTuple
 
 from truecycles import _core
-from truecycles.counters.clock.aperf import Pair, open_pair
+from truecycles.counters.clock.aperf import ClockPair, open_pair
 from truecycles.counters.clock.probe import estimate_clock
 from truecycles.counters.clock.tickrate import tick_hz
 from truecycles.counters.perf.channels import spin
@@ -65,7 +65,7 @@ def frequency(seconds: float = 0.02) -> Frequency:
 
 def _from_pair(seconds: float) -> Frequency | None:
     pair = open_pair()
-    if not isinstance(pair, Pair):
+    if not isinstance(pair, ClockPair):
         return None
     try:
         spans = busy_spans(pair.read, seconds)

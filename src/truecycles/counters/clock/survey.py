@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from truecycles.counters.clock.aperf import Pair, open_pair
+from truecycles.counters.clock.aperf import ClockPair, open_pair
 from truecycles.counters.clock.frequency import (
     ClockSource,
     Mark,
@@ -45,11 +45,11 @@ class Survey:
         self._cpus: list[int | None] = (
             [*sorted(os.sched_getaffinity(0))] if sys.platform == "linux" else [None]
         )
-        self._pairs: dict[int | None, Pair] = {}
+        self._pairs: dict[int | None, ClockPair] = {}
         self._mperf_hz = 0.0
         for cpu in self._visit():
             pair = open_pair(whole_cpu=True)
-            if cpu is None or not isinstance(pair, Pair):
+            if cpu is None or not isinstance(pair, ClockPair):
                 break
             self._pairs[cpu] = pair
             self._mperf_hz = self._mperf_hz or mperf_hz(busy_spans(pair.read, _SPIN_SECONDS))

@@ -9,7 +9,7 @@ from truecycles.counters.perf.obstacles import Obstacle
 from truecycles.counters.perf.scaling import FIRST_COUNT, Place
 
 
-class Channel(Protocol):
+class CountChannel(Protocol):
     """Running totals that a gauge reads: time enabled, time running, then one count for each event."""
 
     def read(self) -> tuple[int, ...]: ...
@@ -20,8 +20,8 @@ class Opened:
     """The channels that count some events, where each event lies in them, and why the rest are missing."""
 
     def __init__(self) -> None:
-        self.channels: list[Channel] = []
-        self.ballast: list[Channel] = []
+        self.channels: list[CountChannel] = []
+        self.ballast: list[CountChannel] = []
         """Kept open, but never read."""
         self.places: dict[str, Place] = {}
         self.routes: dict[str, str] = {}
@@ -29,7 +29,7 @@ class Opened:
         self.includes_kernel = False
         self._words = 0
 
-    def add(self, channel: Channel, names: Sequence[str], route: str) -> None:
+    def add(self, channel: CountChannel, names: Sequence[str], route: str) -> None:
         """Append a channel that counts these events, in this order."""
         for rank, name in enumerate(names):
             if name in self.obstacles:  # another of its channels failed, so its count would be partial

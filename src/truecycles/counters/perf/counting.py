@@ -8,7 +8,7 @@ from truecycles import _core
 from truecycles.counters.perf import obstacles
 from truecycles.counters.perf.channels import Opened
 from truecycles.counters.perf.events import resolve_all
-from truecycles.counters.perf.groups import Target, threads
+from truecycles.counters.perf.groups import Subject, threads
 from truecycles.counters.perf.obstacles import Obstacle
 from truecycles.counters.perf.routes import open_events
 from truecycles.counters.perf.scaling import tally
@@ -55,15 +55,15 @@ class Counters(_core.Gauge):
         self._attach(tuple(self._opened.channels))
 
     def _open(self) -> Opened:
-        target = Target(inherit=self._scope != "thread", on_exec=self._scope == "programs")
+        subject = Subject(inherit=self._scope != "thread", on_exec=self._scope == "programs")
         if self._scope == "process" and sys.platform == "linux":
             try:
-                target = target._replace(tasks=threads())
+                subject = subject._replace(tasks=threads())
             except OSError:
                 nothing = Opened()
                 nothing.obstacles = {event.name: _NO_THREAD_LIST for event in self._events}
                 return nothing
-        return open_events(self._events, target)
+        return open_events(self._events, subject)
 
     def close(self) -> None:
         """Release the events. Any thread may call this, any number of times."""

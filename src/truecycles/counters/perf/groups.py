@@ -22,7 +22,7 @@ _ALWAYS_ADVANCING = ("cycles", "ref-cycles", "instructions", "aperf", "mperf")
 _ARM_USER_ACCESS = 1 << 1
 
 
-class Target(NamedTuple):
+class Subject(NamedTuple):
     """Whom to count."""
 
     tasks: tuple[int, ...] = (0,)
@@ -43,11 +43,11 @@ class _Member(NamedTuple):
         group.add(self.code.type, self.code.configs, self.event.mode != "k", self.kernel)
 
 
-def open_perf(events: Sequence[Event], target: Target, opened: Opened) -> None:
+def open_perf(events: Sequence[Event], subject: Subject, opened: Opened) -> None:
     """Add each event to `opened`: its channels, or the obstacle in its way."""
     by_pmu: dict[system.Pmu | str | None, list[_Member]] = {}
     for event in events:
-        members = _admit(event, target)
+        members = _admit(event, subject)
         if isinstance(members, Obstacle):
             opened.refuse(event.name, members)
             continue
@@ -58,9 +58,9 @@ def open_perf(events: Sequence[Event], target: Target, opened: Opened) -> None:
     # The core PMU goes last, where a gauge reads it closest to the code being counted.
     families = sorted(by_pmu.values(), key=lambda members: members[0].event.on_core)
     # The kernel fails reads of an inherited group while a child exits, so there each event stands alone.
-    teams = [team for family in families for team in _teams(family, alone=target.inherit, opened=opened)]
+    teams = [team for family in families for team in _teams(family, alone=subject.inherit, opened=opened)]
     for team in teams:
-        _start(team, target, opened)
+        _start(team, subject, opened)
     counted = [member for team in teams for member in team if member.event.name in opened.places]
     for name in {member.event.name for member in counted}:
         kinds = sum(member.event.name == name for member in counted)
@@ -70,7 +70,7 @@ def open_perf(events: Sequence[Event], target: Target, opened: Opened) -> None:
     opened.includes_kernel |= any(modes) if modes else bool(counted)
 
 
-def _admit(event: Event, target: Target) -> list[_Member] | Obstacle:
+def _admit(event: Event, subject: Subject) -> list[_Member] | Obstacle:
     """The event on each PMU that takes it, with the kernel included if that is allowed."""
     if not event.codes:
         return obstacles.absent(event) or obstacles.without_its_pmu(event)
@@ -86,7 +86,7 @@ def _admit(event: Event, target: Target) -> list[_Member] | Obstacle:
     members, error = [], 0
     for code in event.codes:
         for kernel in choices:
-            member = _Member(event, code if target.inherit else _with_user_access(code), kernel)
+            member = _Member(event, code if subject.inherit else _with_user_access(code), kernel)
             if not (error := _open_error(member)):
                 members.append(member)
             if error not in (errno.EACCES, errno.EPERM):
@@ -145,17 +145,17 @@ def _rehearse(team: list[_Member]) -> tuple[int, ...] | None:
     return reading if reading[RUNNING] or on_other_kind_of_core else None
 
 
-def _start(team: list[_Member], target: Target, opened: Opened) -> None:
+def _start(team: list[_Member], subject: Subject, opened: Opened) -> None:
     """Open the team for every task, or for none."""
     groups: list[_core.PerfGroup] = []
     try:
-        for task in target.tasks:
+        for task in subject.tasks:
             with suppress(ProcessLookupError):  # a thread that has ended has nothing to count
-                groups.append(_running_group(team, task, target))
-        if target.on_exec:
+                groups.append(_running_group(team, task, subject))
+        if subject.on_exec:
             opened.ballast.append(_anchor(team[0]))
     except OSError as error:
-        needed_level = 2 if target.cpu < 0 else 0
+        needed_level = 2 if subject.cpu < 0 else 0
         for member in team:
             opened.refuse(member.event.name, obstacles.refused(member.event, error.errno or 0, needed_level))
         return  # dropping the groups closes them
@@ -163,15 +163,15 @@ def _start(team: list[_Member], target: Target, opened: Opened) -> None:
         opened.add(group, [member.event.name for member in team], _route(team[0].code, group))
 
 
-def _running_group(team: list[_Member], task: int, target: Target) -> _core.PerfGroup:
+def _running_group(team: list[_Member], task: int, subject: Subject) -> _core.PerfGroup:
     group = _core.PerfGroup(
-        task=task, cpu=target.cpu, inherit=target.inherit, on_exec=target.on_exec, pinned=target.pinned
+        task=task, cpu=subject.cpu, inherit=subject.inherit, on_exec=subject.on_exec, pinned=subject.pinned
     )
     for member in team:
         member.join(group)
-    if team[0].event.on_core and not target.inherit:
+    if team[0].event.on_core and not subject.inherit:
         group.map()
-    if not target.on_exec:
+    if not subject.on_exec:
         group.switch(True)
     group.read()  # fails for a pinned group that found no counter free
     return group

@@ -19,7 +19,7 @@ class Place(NamedTuple):
     """How many PMUs take turns at it, as a thread moves between kinds of core."""
 
 
-class Tally(NamedTuple):
+class EventTotal(NamedTuple):
     counted: int
     enabled: float
     running: int
@@ -34,7 +34,7 @@ class Tally(NamedTuple):
         return self.counted * self.enabled / self.running, True
 
 
-def tally(place: Place, differences: Sequence[int]) -> Tally:
+def tally(place: Place, differences: Sequence[int]) -> EventTotal:
     """Add up an event's channels. Time on another kind of core is not time lost to multiplexing."""
     count = enabled = running = 0
     for first, rank in place.slots:
@@ -42,5 +42,5 @@ def tally(place: Place, differences: Sequence[int]) -> Tally:
         enabled += differences[first + ENABLED]
         running += differences[first + RUNNING]
     if place.core_kinds == 1:
-        return Tally(count, enabled, running)
-    return Tally(count, enabled / place.core_kinds, running, _HYBRID_SLACK)
+        return EventTotal(count, enabled, running)
+    return EventTotal(count, enabled / place.core_kinds, running, _HYBRID_SLACK)

@@ -150,7 +150,7 @@ C0 AC5 | Ampere-1B      |        | AmpereOne
 """
 
 
-class Design:
+class ArmDesign:
     """A core's vendor and names. `size` is 0 for a little core, 2 for a big one and otherwise 1."""
 
     def __init__(
@@ -165,8 +165,8 @@ class Design:
         self.single_threaded = bool(name) and traits != "smt"
 
 
-def find(midr: int) -> Design:
+def find(midr: int) -> ArmDesign:
     implementer, part = midr >> 24, midr >> 4 & 0xFFF
     row = _TABLE.partition(f"\n{implementer:02X} {part:03X} |")[2].partition("\n")[0]
     vendor = _VENDORS.get(implementer, f"{implementer:#04x}") if implementer else None
-    return Design(vendor, *map(str.strip, row.split("|")))
+    return ArmDesign(vendor, *map(str.strip, row.split("|")))

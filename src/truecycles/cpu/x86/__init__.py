@@ -4,7 +4,7 @@ from truecycles.cpu import facts
 from truecycles.cpu.facts import Cpu, Facts
 from truecycles.cpu.x86 import caches, features, timing, topology
 from truecycles.cpu.x86.leaves import Leaves, bits, text
-from truecycles.cpu.x86.models import Design
+from truecycles.cpu.x86.models import X86Design
 
 __all__ = ["decode", "features", "label_hybrid", "place"]
 
@@ -74,7 +74,7 @@ def place(cpus: list[Leaves]) -> list[Cpu]:
     return placed
 
 
-def label_hybrid(cpu: Cpu, design: Design, small: bool, intel: bool) -> None:
+def label_hybrid(cpu: Cpu, design: X86Design, small: bool, intel: bool) -> None:
     """Give a hybrid's CPU its core type. Intel's low-power cores are those cut off from the L3."""
     if not small:
         cpu.kind, cpu.microarchitecture = facts.PERFORMANCE, design.core
@@ -84,7 +84,7 @@ def label_hybrid(cpu: Cpu, design: Design, small: bool, intel: bool) -> None:
         cpu.kind, cpu.microarchitecture = facts.EFFICIENCY, design.small_core
 
 
-def _label(cpu: Cpu, leaves: Leaves, design: Design, hybrid: bool) -> None:
+def _label(cpu: Cpu, leaves: Leaves, design: X86Design, hybrid: bool) -> None:
     core_type = leaves.get(0x1A)[0] >> 24
     eax, ebx, _, _ = leaves.get(0x80000026)
     if leaves.amd and bits(eax, 30):

@@ -51,7 +51,7 @@ class Leaves:
         return self.amd and bool(bits(self.get(0x80000001)[2], 22))
 
     @property
-    def design(self) -> models.Design:
+    def design(self) -> models.X86Design:
         return models.find(self.vendor, self.family, self.model, self.stepping, self.brand)
 
     def has(self, leaf: int) -> bool:

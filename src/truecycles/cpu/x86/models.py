@@ -211,7 +211,7 @@ TABLES = {
 }
 
 
-class Design:
+class X86Design:
     """A processor's microarchitecture, its code name, and the designs of its cores."""
 
     def __init__(self, name: str | None = None, codename: str = "", cores: str = "") -> None:
@@ -224,7 +224,7 @@ class Design:
         self.only_core = None if self.small_core else self.core
 
 
-def find(vendor: str, family: int | None, model: int | None, stepping: int | None, brand: str) -> Design:
+def find(vendor: str, family: int | None, model: int | None, stepping: int | None, brand: str) -> X86Design:
     if vendor == CENTAUR and any(mark in brand.upper() for mark in ("ZHAOXIN", "ZX-", "C-QUADCORE")):
         vendor = ZHAOXIN  # whose first cores kept VIA's vendor and signature
     prefix = f"{family or 0:X} "
@@ -232,8 +232,8 @@ def find(vendor: str, family: int | None, model: int | None, stepping: int | Non
         if row.startswith(prefix):
             signature, *names = map(str.strip, row.split("|"))
             if all(map(_within, signature.split()[1:], (model, stepping))):
-                return _by_brand(Design(*names), model, brand.upper())
-    return Design()
+                return _by_brand(X86Design(*names), model, brand.upper())
+    return X86Design()
 
 
 def _within(ranges: str, value: int | None) -> bool:
@@ -241,8 +241,8 @@ def _within(ranges: str, value: int | None) -> bool:
     return value is not None and any(int(low, 16) <= value <= int(high, 16) for low, high in bounds)
 
 
-def _by_brand(design: Design, model: int | None, brand: str) -> Design:
+def _by_brand(design: X86Design, model: int | None, brand: str) -> X86Design:
     """The last Whiskey Lakes share a signature with the first Comet Lakes."""
     if design.name == "Comet Lake" and model == 0x8E and any(f"I{tier}-8" in brand for tier in "357"):
-        return Design("Whiskey Lake", cores="Skylake")
+        return X86Design("Whiskey Lake", cores="Skylake")
     return design

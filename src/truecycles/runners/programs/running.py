@@ -9,7 +9,7 @@ from typing import NamedTuple
 from truecycles.counters.clock.probe import estimate_clock
 from truecycles.counters.perf.channels import Opened
 from truecycles.counters.perf.counting import Counters
-from truecycles.counters.perf.groups import Target
+from truecycles.counters.perf.groups import Subject
 from truecycles.counters.perf.routes import open_events
 from truecycles.errors import InputError
 from truecycles.options import (
@@ -113,7 +113,7 @@ class _LaunchedCounters(Counters):
     """Counts the programs that another process starts, from their exec, and never that process itself."""
 
     def __init__(self, launcher: int, events: Sequence[str]) -> None:
-        self._target = Target(tasks=(launcher,), inherit=True, on_exec=True)
+        self._target = Subject(tasks=(launcher,), inherit=True, on_exec=True)
         super().__init__(*dict.fromkeys(events), scope="programs")
 
     def _open(self) -> Opened:
