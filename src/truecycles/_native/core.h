@@ -7,6 +7,18 @@
 
 #include "truecycles.h"
 
+/* One wheel serves every version, whichever one's headers built it, and newer headers forget 3.11 in two ways.
+ * From 3.12 these macros take no reference, as only immortal singletons allow (CPython gh-134989).
+ * From 3.13 PY_SSIZE_T_CLEAN does nothing, so 3.11 would refuse a format with a # in it: use none. */
+#undef Py_RETURN_NONE
+#undef Py_RETURN_TRUE
+#undef Py_RETURN_FALSE
+#undef Py_RETURN_NOTIMPLEMENTED
+#define Py_RETURN_NONE return Py_NewRef(Py_None)
+#define Py_RETURN_TRUE return Py_NewRef(Py_True)
+#define Py_RETURN_FALSE return Py_NewRef(Py_False)
+#define Py_RETURN_NOTIMPLEMENTED return Py_NewRef(Py_NotImplemented)
+
 #define TC_UNUSED(name) Py_UNUSED(name)
 #define TC_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 
@@ -33,8 +45,7 @@
 /* Creates the heap type and adds it to the module. Returns 0, or -1 with an exception set. */
 int tc_add_type(PyObject *module, PyType_Spec *spec);
 
-/* truecycles.tick_hz(), or -1 with an exception set. */
-double tc_tick_hz(void);
+PyObject *tc_tuple_of_words(const uint64_t *words, size_t count);
 
 /* Each file adds its own names to the module. */
 int tc_add_ticks(PyObject *module);
@@ -45,7 +56,12 @@ int tc_add_kernels(PyObject *module);
 int tc_add_sample(PyObject *module);
 int tc_add_calls(PyObject *module);
 int tc_add_record(PyObject *module);
-int tc_add_counters(PyObject *module);
+int tc_add_enabled(PyObject *module);
+int tc_add_this_thread(PyObject *module);
+int tc_add_perf_barrier(PyObject *module);
+int tc_add_perf_group(PyObject *module);
+int tc_add_gauge(PyObject *module);
+int tc_add_raw_counters(PyObject *module);
 int tc_add_region(PyObject *module);
 
 #endif

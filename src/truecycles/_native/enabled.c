@@ -1,5 +1,5 @@
 /* What the operating system says about the processor: which features it enabled, and its names for it. */
-#include "record.h"
+#include "core.h"
 
 #ifdef __linux__
 #include <sys/auxv.h>

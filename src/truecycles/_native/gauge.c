@@ -3,8 +3,10 @@
  * A channel is a PerfGroup, or any object whose read() returns a tuple of the same layout.
  * The channels run freely, so each end of a block costs one read of each and nothing more.
  */
-#include "counters.h"
+#include "gauge.h"
+
 #include "meter.h"
+#include "perf_group.h"
 
 typedef enum {
     CLOSED,

@@ -1,33 +1,6 @@
 /* The extension module, truecycles._core. */
 #include "core.h"
 
-int tc_add_type(PyObject *module, PyType_Spec *spec)
-{
-    PyObject *type = PyType_FromModuleAndSpec(module, spec, NULL);
-    if (!type)
-        return -1;
-    int status = PyModule_AddType(module, (PyTypeObject *)type);
-    Py_DECREF(type);
-    return status;
-}
-
-double tc_tick_hz(void)
-{
-    PyObject *package = PyImport_ImportModule("truecycles");
-    if (!package)
-        return -1;
-    /* Interned, or the attribute cache would keep a copy of the name for each call. */
-    PyObject *name = PyUnicode_InternFromString("tick_hz");
-    PyObject *rate = name ? PyObject_CallMethodObjArgs(package, name, NULL) : NULL;
-    Py_XDECREF(name);
-    Py_DECREF(package);
-    if (!rate)
-        return -1;
-    double hz = PyFloat_AsDouble(rate);
-    Py_DECREF(rate);
-    return hz;
-}
-
 static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, tc_add_ticks},
     {Py_mod_exec, tc_add_timer},
@@ -37,7 +10,12 @@ static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, tc_add_sample},
     {Py_mod_exec, tc_add_calls},
     {Py_mod_exec, tc_add_record},
-    {Py_mod_exec, tc_add_counters},
+    {Py_mod_exec, tc_add_enabled},
+    {Py_mod_exec, tc_add_this_thread},
+    {Py_mod_exec, tc_add_perf_barrier},
+    {Py_mod_exec, tc_add_perf_group},
+    {Py_mod_exec, tc_add_gauge},
+    {Py_mod_exec, tc_add_raw_counters},
     {Py_mod_exec, tc_add_region},
 #ifdef Py_GIL_DISABLED
     {Py_mod_gil, Py_MOD_GIL_NOT_USED},

@@ -1,5 +1,5 @@
 /* PerfGroup: perf events that run together. It owns their descriptors and mapped pages. */
-#include "counters.h"
+#include "perf_group.h"
 
 #ifdef __linux__
 #include <errno.h>

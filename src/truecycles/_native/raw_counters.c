@@ -1,5 +1,5 @@
 /* core_cycles(), steady() and variable(). Python picks each route, once for each thread. */
-#include "counters.h"
+#include "gauge.h"
 
 enum { CORE_CYCLES, STEADY, VARIABLE, COUNTERS };
 

@@ -1,6 +1,6 @@
 /* Records the CPUID leaves of each CPU. A short-lived thread does the moving from CPU to CPU,
  * so the caller's affinity never changes. */
-#include "record.h"
+#include "core.h"
 
 #include <stdlib.h>
 #ifdef __linux__
@@ -273,7 +273,4 @@ static PyMethodDef functions[] = {
     {NULL, NULL, 0, NULL},
 };
 
-int tc_add_record(PyObject *module)
-{
-    return PyModule_AddFunctions(module, functions) < 0 ? -1 : tc_add_enabled(module);
-}
+int tc_add_record(PyObject *module) { return PyModule_AddFunctions(module, functions); }

@@ -1,7 +1,20 @@
 /* Region and Registry. regions/__init__.py subclasses the registry, and adds whatever is rare or slow. */
-#include "region.h"
+#include "region_with.h"
 
 #include <string.h>
+
+/* An entry made by calling __enter__, and the task or thread that made it. */
+typedef struct {
+    size_t owner;
+    tc_start start;
+} tc_call;
+
+typedef struct {
+    tc_region_head head;
+    PyObject *registry;
+    tc_call *open;
+    size_t open_count, open_room;
+} Region;
 
 typedef struct {
     PyObject_HEAD
@@ -30,7 +43,7 @@ static int push_call(Region *self, size_t owner)
         self->open = grown;
         self->open_room = room;
     }
-    self->open[self->open_count++] = (tc_call){owner, tc_tally_start(self->tally)};
+    self->open[self->open_count++] = (tc_call){owner, tc_tally_start(self->head.tally)};
     return 0;
 }
 
@@ -72,12 +85,12 @@ static PyObject *region_exit(Region *self, PyObject *const *TC_UNUSED(args), Py_
     TC_UNLOCK()
     if (status < 0)
         return PyErr_Format(PyExc_RuntimeError, "%R was left without having been entered", self);
-    return tc_tally_finish(self->tally, start, end) < 0 ? NULL : Py_NewRef(Py_None);
+    return tc_tally_finish(self->head.tally, start, end) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *region_reduce(Region *self, PyObject *TC_UNUSED(args))
 {
-    return Py_BuildValue("N(O)", PyObject_GetAttrString(self->registry, "region"), self->tally->name);
+    return Py_BuildValue("N(O)", PyObject_GetAttrString(self->registry, "region"), self->head.tally->name);
 }
 
 static PyMethodDef region_methods[] = {
@@ -105,7 +118,7 @@ static PyObject *region_call(Region *self, PyObject *args, PyObject *keywords)
     return PyObject_CallMethod(self->registry, "decorate", "OO", self, function);
 }
 
-static PyObject *region_repr(Region *self) { return PyUnicode_FromFormat("region(%R)", self->tally->name); }
+static PyObject *region_repr(Region *self) { return PyUnicode_FromFormat("region(%R)", self->head.tally->name); }
 
 static int region_traverse(Region *self, visitproc visit, void *arg)
 {
@@ -119,7 +132,7 @@ static void region_dealloc(Region *self)
     PyTypeObject *type = Py_TYPE((PyObject *)self);
     PyObject_GC_UnTrack(self);
     PyMem_Free(self->open);
-    Py_DECREF(self->tally);
+    Py_DECREF(self->head.tally);
     Py_DECREF(self->registry);
     PyObject_GC_Del(self);
     Py_DECREF(type);
@@ -156,7 +169,7 @@ static PyObject *take_region(Registry *self, Tally *tally)
 {
     Region *region = self->spare;
     if (region && Py_REFCNT((PyObject *)region) == 1) {
-        Py_DECREF(region->tally); /* the registry still has it */
+        Py_DECREF(region->head.tally); /* the registry still has it */
         region->open_count = 0;
         Py_INCREF((PyObject *)region);
     } else {
@@ -168,7 +181,7 @@ static PyObject *take_region(Registry *self, Tally *tally)
         self->spare = (Region *)Py_NewRef((PyObject *)region);
 #endif
     }
-    region->tally = (Tally *)Py_NewRef((PyObject *)tally);
+    region->head.tally = (Tally *)Py_NewRef((PyObject *)tally);
     return (PyObject *)region;
 }
 

@@ -7,7 +7,7 @@
  * Every other way to these names gets the ordinary methods: the class's attributes through
  * `special_get`, and the instance's through `region_getattr`, which a with statement bypasses.
  */
-#include "region.h"
+#include "region_with.h"
 
 /* Finished __exit__ functions are reused, which saves two allocations an entry. */
 #define SPARES 8
@@ -90,7 +90,7 @@ static PyObject *special_get(Special *self, PyObject *object, PyObject *TC_UNUSE
         return Py_NewRef(self->nothing);
     Exit taken = take_exit(self);
     if (taken.function) {
-        Tally *tally = ((Region *)object)->tally, *abandoned = taken.entry->tally;
+        Tally *tally = ((tc_region_head *)object)->tally, *abandoned = taken.entry->tally;
         taken.entry->tally = (Tally *)Py_NewRef((PyObject *)tally);
         Py_XDECREF((PyObject *)abandoned);
         taken.entry->start = tc_tally_start(tally);

@@ -64,10 +64,28 @@ static PyObject *timer_mticks(Timer *self, void *TC_UNUSED(closure))
     return PyFloat_FromDouble((double)elapsed(self) / (1 << 20));
 }
 
+/* truecycles.tick_hz(), or -1 with an exception set. */
+static double tick_hz(void)
+{
+    PyObject *package = PyImport_ImportModule("truecycles");
+    if (!package)
+        return -1;
+    /* Interned, or the attribute cache would keep a copy of the name for each call. */
+    PyObject *name = PyUnicode_InternFromString("tick_hz");
+    PyObject *rate = name ? PyObject_CallMethodObjArgs(package, name, NULL) : NULL;
+    Py_XDECREF(name);
+    Py_DECREF(package);
+    if (!rate)
+        return -1;
+    double hz = PyFloat_AsDouble(rate);
+    Py_DECREF(rate);
+    return hz;
+}
+
 static PyObject *timer_seconds(Timer *self, void *TC_UNUSED(closure))
 {
     double ticks = (double)elapsed(self); /* first, because the rate may need calibrating */
-    double hz = tc_tick_hz();
+    double hz = tick_hz();
     return hz < 0 ? NULL : PyFloat_FromDouble(ticks / hz);
 }
 
