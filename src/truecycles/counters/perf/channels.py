@@ -6,7 +6,7 @@ from typing import Protocol
 
 from truecycles import _core
 from truecycles.counters.perf.obstacles import Obstacle
-from truecycles.counters.perf.scaling import FIRST_COUNT, Place
+from truecycles.counters.perf.scaling import FIRST_COUNT, Slot
 
 
 class CountChannel(Protocol):
@@ -23,19 +23,18 @@ class Opened:
         self.channels: list[CountChannel] = []
         self.ballast: list[CountChannel] = []
         """Kept open, but never read."""
-        self.places: dict[str, Place] = {}
+        self.places: dict[str, list[Slot]] = {}
         self.routes: dict[str, str] = {}
         self.obstacles: dict[str, Obstacle] = {}
         self.includes_kernel = False
         self._words = 0
 
-    def add(self, channel: CountChannel, names: Sequence[str], route: str) -> None:
+    def add(self, channel: CountChannel, names: Sequence[str], route: str, pmu: str = "") -> None:
         """Append a channel that counts these events, in this order."""
         for rank, name in enumerate(names):
             if name in self.obstacles:  # another of its channels failed, so its count would be partial
                 continue
-            place = self.places.get(name, Place(()))
-            self.places[name] = place._replace(slots=(*place.slots, (self._words, rank)))
+            self.places.setdefault(name, []).append(Slot(self._words, rank, pmu))
             self.routes.setdefault(name, route)
         self.channels.append(channel)
         self._words += FIRST_COUNT + len(names)

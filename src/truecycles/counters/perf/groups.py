@@ -62,9 +62,6 @@ def open_perf(events: Sequence[Event], subject: Subject, opened: Opened) -> None
     for team in teams:
         _start(team, subject, opened)
     counted = [member for team in teams for member in team if member.event.name in opened.places]
-    for name in {member.event.name for member in counted}:
-        kinds = sum(member.event.name == name for member in counted)
-        opened.places[name] = opened.places[name]._replace(core_kinds=kinds)
     # The clocks count the kernel whatever they are told, so they decide only when nothing else does.
     modes = [member.kernel for member in counted if not member.event.kind.endswith("-clock")]
     opened.includes_kernel |= any(modes) if modes else bool(counted)
@@ -159,8 +156,9 @@ def _start(team: list[_Member], subject: Subject, opened: Opened) -> None:
         for member in team:
             opened.refuse(member.event.name, obstacles.refused(member.event, error.errno or 0, needed_level))
         return  # dropping the groups closes them
+    names, code = [member.event.name for member in team], team[0].code
     for group in groups:
-        opened.add(group, [member.event.name for member in team], _route(team[0].code, group))
+        opened.add(group, names, _route(code, group), code.pmu.name if code.pmu else "")
 
 
 def _running_group(team: list[_Member], task: int, subject: Subject) -> _core.PerfGroup:

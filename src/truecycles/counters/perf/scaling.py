@@ -6,22 +6,24 @@ from typing import NamedTuple
 ENABLED, RUNNING, FIRST_COUNT = 0, 1, 2
 """The layout of one channel's words."""
 
-# The PMUs of a hybrid processor are read one after another, so their times never add up exactly.
+# A thread that moves between kinds of core is on neither PMU for a moment.
 _HYBRID_SLACK = 0.01
 
 
-class Place(NamedTuple):
-    """Where an event's words lie in a gauge's row."""
+class Slot(NamedTuple):
+    """Where one channel's count of an event lies in a gauge's row."""
 
-    slots: tuple[tuple[int, int], ...]
-    """For each channel that counts it: the channel's first word, and the event's rank in the channel."""
-    core_kinds: int = 1
-    """How many PMUs take turns at it, as a thread moves between kinds of core."""
+    first: int
+    """The channel's first word."""
+    rank: int
+    """The event's rank in the channel."""
+    pmu: str = ""
+    """The PMUs of a hybrid processor take turns at an event, as a thread moves between kinds of core."""
 
 
 class EventTotal(NamedTuple):
     counted: int
-    enabled: float
+    enabled: int
     running: int
     slack: float = 0.0
 
@@ -34,13 +36,13 @@ class EventTotal(NamedTuple):
         return self.counted * self.enabled / self.running, True
 
 
-def tally(place: Place, differences: Sequence[int]) -> EventTotal:
+def tally(slots: Sequence[Slot], differences: Sequence[int]) -> EventTotal:
     """Add up an event's channels. Time on another kind of core is not time lost to multiplexing."""
-    count = enabled = running = 0
-    for first, rank in place.slots:
+    count = running = 0
+    enabled: dict[str, int] = {}
+    for first, rank, pmu in slots:
         count += differences[first + FIRST_COUNT + rank]
-        enabled += differences[first + ENABLED]
         running += differences[first + RUNNING]
-    if place.core_kinds == 1:
-        return EventTotal(count, enabled, running)
-    return EventTotal(count, enabled / place.core_kinds, running, _HYBRID_SLACK)
+        enabled[pmu] = enabled.get(pmu, 0) + differences[first + ENABLED]
+    # The PMUs are read one after another, so all but the narrowest span also hold the cost of other reads.
+    return EventTotal(count, min(enabled.values()), running, _HYBRID_SLACK if len(enabled) > 1 else 0.0)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 HERE = Path(__file__).parent
-SOURCE = HERE.parent.parent / "src/truecycles"
+SOURCE = HERE.parents[2] / "src/truecycles"
 CAN_READ, CAN_TIME, SHORT_TIMER = 1 << 2, 1 << 3, 1 << 5
 
 pytestmark = pytest.mark.skipif(

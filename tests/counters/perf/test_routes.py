@@ -2,16 +2,19 @@
 
 import errno
 import itertools
+import os
 import sys
 
 import pytest
-from support.counting import in_thread
+from support.counting import fresh_pages, in_thread, needs_perf
 from support.fake_kernel import needs_no_rdpru
 
 import truecycles as tc
 from truecycles import _core
+from truecycles.counters.perf.channels import Opened
+from truecycles.counters.perf.events import SOFTWARE, SOFTWARE_EVENTS
 from truecycles.counters.perf.meter import open_meter
-from truecycles.counters.perf.scaling import Place, tally
+from truecycles.counters.perf.scaling import Slot, tally
 
 SECOND = 10**9
 CYCLES, INSTRUCTIONS = (0, 0), (0, 1)
@@ -53,7 +56,7 @@ def about(count):
     ],
 )
 def test_scaling(words, expected):
-    assert tally(Place(((0, 0),)), words).estimate() == expected
+    assert tally([Slot(0, 0)], words).estimate() == expected
 
 
 def test_hardware_events_share_a_group_apart_from_software_ones(pmu):
@@ -101,6 +104,48 @@ def test_hybrid_counts_add_up_unscaled(hybrid, on_big, cycles):
     counters = one_second(hybrid, "cycles")
     assert counters["cycles"] == about(cycles * SECOND)
     assert not counters.scaled
+
+
+@pytest.mark.parametrize("scope", ["thread", "process"])
+@pytest.mark.parametrize("on_big", [0, 1])
+@pytest.mark.parametrize("nanoseconds", [0, 500, 2600])
+def test_a_short_block_on_a_hybrid_is_not_scaled_for_the_cost_of_reading(hybrid, on_big, nanoseconds, scope):
+    hybrid.shares = {4: on_big, 10: 1 - on_big}
+    for thread in (1, 2):
+        hybrid.write(f"proc/self/task/{thread}", "")
+    with tc.Counters("cycles", scope=scope) as counters:
+        hybrid.pass_time(nanoseconds)
+    assert not counters.scaled
+    # Each read takes 100 ns, and a group counts those that lie between its own two.
+    reads = {"thread": ([1], [3]), "process": ([1, 3], [5, 7])}[scope][1 - on_big]
+    assert counters["cycles"] == (2 + 2 * on_big) * sum(nanoseconds + 100 * count for count in reads)
+
+
+@needs_perf
+@pytest.mark.parametrize("idle_first", [False, True])
+def test_two_real_groups_of_which_one_never_runs_count_exactly(idle_first):
+    cpus = sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        pytest.skip("needs two CPUs")
+
+    def blocks():
+        os.sched_setaffinity(0, cpus[:1])
+        opened = Opened()
+        for cpu in sorted(cpus[:2], reverse=idle_first):
+            group = _core.PerfGroup(cpu=cpu)
+            group.add(SOFTWARE, (SOFTWARE_EVENTS["page-faults"], 0, 0), True, False)
+            group.switch(True)
+            opened.add(group, ["faults"], "", f"kind {cpu}")
+        gauge = opened.gauge()
+        for _ in range(20):
+            touch = fresh_pages(1)
+            with gauge:
+                touch()
+            yield tally(opened.places["faults"], gauge._differences()).estimate()
+
+    found = in_thread(lambda: list(blocks()))
+    assert min(found) == (1, False)
+    assert not any(scaled for _, scaled in found)
 
 
 def test_hybrid_counts_are_still_scaled_when_multiplexed(hybrid):
