@@ -8,10 +8,29 @@ from truecycles import _core
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from types import FrameType
+
     from truecycles.results.regions import Regions
 
 MAX_NAMES = 10_000
 OVERFLOW = "(other names)"
+
+_AWAITS = 0x80 | 0x100 | 0x200  # the code flags of coroutines, old-style coroutines and async generators
+_YIELDS = 0x20
+
+
+def _outermost_coroutine() -> "FrameType | None":
+    """The top of the nearest chain of awaits, which stands for the task on any event loop."""
+    frame: FrameType | None = sys._getframe()
+    found = None
+    while frame:
+        flags = frame.f_code.co_flags
+        if flags & _AWAITS:
+            found = frame
+        elif found and not flags & _YIELDS:  # an __await__ method may be a plain generator
+            break
+        frame = frame.f_back
+    return found
 
 
 class _Registry(_core.Registry):
@@ -39,7 +58,10 @@ class _Registry(_core.Registry):
             task = asyncio and asyncio.current_task()
         except (RuntimeError, AttributeError):  # no running loop, or asyncio is still being imported
             task = None
-        return id(task) if task else get_ident()
+        task = task or _outermost_coroutine()
+        if task is None and (current := getattr(sys.modules.get("greenlet"), "getcurrent", None)):
+            task = current()
+        return get_ident() if task is None else id(task)
 
     def decorate(self, region: "_core.Region", function: object) -> object:
         from truecycles.regions.decorator import within
