@@ -36,7 +36,7 @@ MODELS = {
 def arm_guest() -> bool:
     """a real kernel's perf on an emulated Arm PMU, then with the PMU off"""
     system = debian("arm64")
-    with_pmu = f"{PYTEST} checks/test_arm_pmu.py tests/counters/test_counting.py"
+    with_pmu = f"{PYTEST} checks/test_arm_pmu.py tests/counters/perf/test_counting.py"
     return all(
         [
             boot(system, "neoverse-n1,pmu=on", with_pmu, *EXACT_COUNTS),

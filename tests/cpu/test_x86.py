@@ -138,6 +138,17 @@ def test_a_hypervisor_that_imitates_hyper_v():
     assert from_cpus(x86_cpu(leaves={0x40000000: hyper_v})).hypervisor is None
 
 
+@pytest.mark.parametrize(
+    ("privileges", "hints", "hypervisor"),
+    [(0x002BB9FF, 0, None), (0x002BB9FF, 1 << 12, "Hyper-V"), (0x003B8030, 0, "Hyper-V"), (1, 0, "Hyper-V")],
+    ids=["root partition", "root partition inside a guest", "guest", "guest that may make partitions"],
+)
+def test_hyper_vs_root_partition_is_a_physical_machine(privileges, hints, hypervisor):
+    leaves = {0x40000000: (0x4000000B, 0x7263694D, 0x666F736F, 0x76482074)}
+    leaves |= {0x40000003: (0, privileges, 0, 0), 0x40000004: (hints, 0, 0, 0)}
+    assert from_cpus(x86_cpu(ecx=GUEST, leaves=leaves)).hypervisor == hypervisor
+
+
 def meteor_lake_cpu(apic, core_type, l2_sharers, l3):
     leaves = {7: (0, 0, 0, 1 << 15), 0x1A: (core_type << 24, 0, 0, 0), **topology_leaves(apic)}
     leaves[4, 0] = cache_leaf(1, 1, 48 if core_type == 0x40 else 32, 8, 2)

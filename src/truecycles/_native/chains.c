@@ -10,14 +10,14 @@
 
 static volatile uint64_t seed = 0x9E3779B97F4A7C15u;
 
-#if defined(TC_X86) && defined(__GNUC__)
+#if defined(TC_X86) && defined(TC_ASSEMBLY)
 #define LOOP(body) ".p2align 6\n1:\n" body "dec %2\njnz 1b"
 #define ADD "add %1, %0"
 #define MULTIPLY "imul %k1, %k0"
 #define FLOAT_ADD "addsd %1, %0"
 #define FLOAT_REGISTER "+x"
 #define NOP ".byte 0x0f, 0x1f, 0x00"
-#elif defined(TC_ARM)
+#elif defined(TC_ARM) && defined(TC_ASSEMBLY)
 #define LOOP(body) "1:\n" body "subs %2, %2, #1\nb.ne 1b"
 #define ADD "add %0, %0, %1"
 #define MULTIPLY "mul %w0, %w0, %w1"
@@ -61,7 +61,8 @@ int64_t tc_time_adds(uint64_t loops)
     CHAIN(size_t, TIMES_16(x = (x + y) ^ z; x = (x + y) ^ z; x = (x + y) ^ z;))
 }
 int64_t tc_time_multiplies(uint64_t loops) { CHAIN(uint32_t, TIMES_16(x *= x; x *= x;)) }
-int64_t tc_time_wide(uint64_t loops) { CHAIN(size_t, TIMES_4(x ^= x >> 1; y ^= y >> 1; z ^= z >> 1;)) }
+/* C cannot ask for an exact number of independent instructions, so nothing is read. */
+int64_t tc_time_wide(uint64_t TC_UNUSED(loops)) { return 0; }
 static int64_t time_float_adds(uint64_t loops) { CHAIN(double, TIMES_16(x += y; x += z;)) }
 #endif
 

@@ -19,6 +19,11 @@
 #define Py_RETURN_FALSE return Py_NewRef(Py_False)
 #define Py_RETURN_NOTIMPLEMENTED return Py_NewRef(Py_NotImplemented)
 
+/* TC_NO_ASSEMBLY lets any compiler build the chains that MSVC gets. */
+#if defined(__GNUC__) && !defined(TC_NO_ASSEMBLY)
+#define TC_ASSEMBLY 1
+#endif
+
 #define TC_UNUSED(name) Py_UNUSED(name)
 #define TC_METHOD(function) ((PyCFunction)(void (*)(void))(function))
 

@@ -1,11 +1,11 @@
 /* Kernels of known latency for self-tests. None uses the clock probe's instructions. */
 #include "core.h"
 
-#if defined(TC_X86) && defined(__GNUC__)
+#if defined(TC_X86) && defined(TC_ASSEMBLY)
 #define LOOP(body) ".p2align 6\n1:\n" body "\ndec %2\njnz 1b"
 #define XOR_ROTATE "xor %1, %0\nrol $7, %0\n"
 #define SUBTRACT_NOT "sub %1, %0\nnot %0\n"
-#elif defined(TC_ARM)
+#elif defined(TC_ARM) && defined(TC_ASSEMBLY)
 #define LOOP(body) "1:\n" body "\nsubs %2, %2, #1\nb.ne 1b"
 #define XOR_ROTATE "eor %0, %0, %1\nror %0, %0, #7\n"
 #define SUBTRACT_NOT "sub %0, %0, %1\nmvn %0, %0\n"
@@ -38,7 +38,7 @@ static PyObject *py_kernels(PyObject *TC_UNUSED(module), PyObject *TC_UNUSED(arg
 
 static PyMethodDef functions[] = {
     {"kernels", py_kernels, METH_NOARGS,
-     "kernels()\n--\n\n{name: (address of void f(uint64_t steps), cycles per step)}; empty where unknown."},
+     "kernels()\n--\n\n{name: (address of void f(uint64_t steps), cycles per step)}; empty without assembly."},
     {NULL, NULL, 0, NULL},
 };
 

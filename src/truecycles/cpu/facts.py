@@ -15,6 +15,9 @@ Cache = tuple[int, str, int | None, int | None, int | None]
 
 MAX_CPUS = 1 << 14
 
+CUT = "cut"
+"""An extra key in the facts of a recording that ends before its features do."""
+
 GENERAL = "general"
 PERFORMANCE = "performance"
 EFFICIENCY = "efficiency"
@@ -71,6 +74,13 @@ def totals(cpus: list[Cpu], complete: bool = True) -> Facts:
         "threads": len(cpus) if complete else None,
         "core_types": [_core_type(group, complete) for group in groups.values()],
     }
+
+
+def cut_short(described: Facts) -> Facts:
+    """The facts without those that rest on a feature's absence."""
+    architecture = described["architecture"] if described["architecture"] in ("x86_64", "aarch64") else None
+    clocks = described["clocks"] | {"invariant_tsc": described["clocks"]["invariant_tsc"] or None}
+    return described | {CUT: True, "architecture": architecture, "level": None, "clocks": clocks}
 
 
 def check_count(cpus: int) -> None:

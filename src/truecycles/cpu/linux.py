@@ -74,6 +74,24 @@ def decode(blocks: list[Fields]) -> Facts:
     return described | _other(first, cpus)
 
 
+def decode_recording(blocks: list[Fields], may_go_on: bool) -> Facts:
+    """The same for text that may have been cut short. `may_go_on` is whether its last line may be a part."""
+    *earlier, last = blocks
+    final = next(reversed(last))
+    # The kernel prints more after the features. An extract, as by grep, lacks these other fields too.
+    ends_in_list = final in ("flags", "features") and bool(last.keys() & {"cpuid level", "bogomips"})
+    if ends_in_list and earlier:
+        blocks, ends_in_list = [*earlier, last | {final: earlier[0].get(final, "")}], False
+    described, first = decode(blocks), blocks[0]
+    # A screen may chop long lines too. Every 64-bit x86 after family 15 has one of these flags, midway.
+    wide = ends_in_list or any(
+        f" {bits} bits v" in first.get("address sizes", "").lower() for bits in (48, 57)
+    )
+    expected = wide and "cpuid level" in first and described["family"] != 0xF
+    chopped = expected and not {"lahf_lm", "hypervisor"} & {*described["features"]}
+    return facts.cut_short(described) if chopped or (ends_in_list and may_go_on) else described
+
+
 def place(blocks: list[Fields]) -> list[Cpu]:
     """Each CPU's package, core, cluster and caches, as far as its block gives them."""
     cpus = []

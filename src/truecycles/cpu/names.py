@@ -110,6 +110,17 @@ def resolve(requests: tuple[str, ...], facts: Facts) -> list[str]:
     return list(dict.fromkeys(found))
 
 
+def possible(features: list[str], facts: Facts) -> list[str]:
+    """Those of the features that a processor of this architecture might have."""
+    own = {None: _X86 | _ARM, "x86": _X86, "aarch64": _ARM, "arm": _ARM}.get(_family(facts), {})
+    return [name for name in features if name in own.values()]
+
+
+def is_known(word: str) -> bool:
+    """Whether a feature goes by this name."""
+    return _squash(word) in _X86 or _squash(word) in _ARM
+
+
 def _listed(key: str, features: list[str], index: dict[str, str]) -> str | None:
     """Linux's name for the key. A recording may list names that no table has, or 32-bit Arm's."""
     if index.get(key) in features:

@@ -4,7 +4,7 @@ import os
 import re
 import sys
 
-from truecycles.cpu import darwin, linux, registers
+from truecycles.cpu import darwin, linux, registers, wrapping
 from truecycles.cpu.facts import Facts
 from truecycles.errors import InputError
 
@@ -41,9 +41,10 @@ def decode(text: str) -> Facts:
     text = _COLOUR.sub("", text).replace("\0", "")  # as left by grep and by terminal logs
     if described := registers.decode(text):
         return described
-    blocks = linux.parse(text)
+    lines = wrapping.split_lines(text)
+    blocks = linux.parse(wrapping.joined(lines))
     if blocks and darwin.recognises(blocks[0]):
         return darwin.decode(blocks[0])
     if linux.recognises(blocks):
-        return linux.decode(blocks)
+        return linux.decode_recording(blocks, wrapping.may_go_on(text, lines))
     raise InputError(f"not a recording of a processor. {_FORMATS}")

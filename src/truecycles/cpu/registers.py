@@ -45,7 +45,11 @@ def decode(text: str) -> Facts | None:
         complete = False
     if any(max(cpus[-1]) < (leaf, 0) and (leaf, 0) in cpus[0] for leaf in VARYING):  # it ends within a CPU
         cpus, complete = cpus[:-1], False
-    return x86.decode([Leaves(registers) for registers in cpus], complete)
+    described = x86.decode([Leaves(registers) for registers in cpus], complete)
+    # Every processor with SSE2 has extended leaves, and they come last.
+    last_needed = min(cpus[0].get((0x80000000, 0), (0x80000001,))[0], 0x80000007)
+    ends_early = "sse2" in described["features"] and max(cpus[0]) < (last_needed, 0)
+    return facts.cut_short(described) if ends_early else described
 
 
 def write(cpus: dict[int, Registers], complete: bool) -> str:

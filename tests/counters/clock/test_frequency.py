@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import sys
 
 import pytest
 from support.counting import in_thread
@@ -37,6 +38,21 @@ def test_the_ratio_comes_first_and_rdpru_is_its_best_route(pmu, monkeypatch):
     assert (clock.source, clock.doubt) == ("aperf/mperf", None)
     assert clock.low == clock.hz == clock.high == pytest.approx(1.5 * tc.tick_hz())
     assert (tc.sources()["variable"].route, tc.sources()["variable"].scope) == ("RDPRU", "cpu")
+
+
+@pytest.mark.parametrize(
+    ("has_rdpru", "kernels", "reason"),
+    [
+        (True, {}, "has RDPRU, but"),
+        (True, {"chain": (1, 16)}, "never advances"),
+        (False, {}, "Without RDPRU"),
+    ],
+)
+def test_windows_says_why_rdpru_gave_nothing(kernel, monkeypatch, has_rdpru, kernels, reason):
+    kernel.cpuid |= {0: (13, 0, 0, 0), 6: (0, 0, 1, 0), 0x80000008: (0, has_rdpru << 4, 0, 1 << 16)}
+    monkeypatch.setattr(_core, "kernels", lambda: kernels)
+    monkeypatch.setattr(sys, "platform", "win32")
+    assert reason in tc.sources()["variable"].reason
 
 
 def test_counted_cycles_come_next_even_when_multiplexed(pmu):

@@ -1,3 +1,7 @@
+import itertools
+import math
+import random
+
 import pytest
 
 from truecycles import _core
@@ -58,3 +62,43 @@ def test_a_probe_that_cannot_be_trusted_says_why(core, script, doubt):
 
 def test_a_backward_reading_gives_no_clock():
     assert probe.Probe(100, 40, 3, None).add_hz(-5) == 0
+
+
+INTERRUPTS = {
+    "none": lambda call: False,
+    "the first call": lambda call: call == 0,
+    "one call": lambda call: call == 77,
+    "a burst": lambda call: 40 <= call < 90,
+    "every seventh call": lambda call: call % 7 == 0,
+}
+
+
+@pytest.mark.parametrize("interrupted", INTERRUPTS)
+@pytest.mark.parametrize(
+    ("timer_hz", "step", "core_hz"),
+    [
+        (24e6, 1, 3e9),
+        (24e6, 1, 1e9),
+        (19.2e6, 1, 2e9),
+        (54e6, 1, 1.5e9),
+        (1e6, 1, 3e9),
+        (3e9, 2, 4e9),
+        (2e9, 20, 3e9),
+        (2.45e9, 24.5, 3.2e9),
+        (1e9, 1000 / 24, 4e9),
+        (1e9, 100, 3e9),
+        (1e9, 10_000, 3e9),
+    ],
+)
+def test_the_timers_step_is_found_through_interrupts(monkeypatch, timer_hz, step, core_hz, interrupted):
+    shuffler, calls = random.Random(1), itertools.count()
+
+    def time_chains(loops):
+        seconds = (96 * loops + shuffler.uniform(30, 40)) / core_hz
+        seconds += INTERRUPTS[interrupted](next(calls)) * shuffler.uniform(2e-6, 40e-6)
+        start = shuffler.random()
+        first, last = (int(moment * timer_hz / step) for moment in (start, start + seconds))
+        return (int(last * step) - int(first * step),) * 3
+
+    monkeypatch.setattr(_core, "time_chains", time_chains)
+    assert probe.timer_step.__wrapped__() == math.floor(step)

@@ -32,6 +32,8 @@ def open_pair(*, whole_cpu: bool = False) -> ClockPair | Obstacle:
     by_perf = _through_perf(whole_cpu)
     if isinstance(by_perf, ClockPair):
         return by_perf
+    if sys.platform != "linux" and (unused := obstacles.unused_rdpru()):
+        return unused
     if lacking := obstacles.no_aperf():
         return lacking
     by_device = _through_device()

@@ -131,7 +131,12 @@ def find_doubt(hz: float, multiply: float, latency: int, float_add: float) -> st
 
 
 def shared_wide_cycles(processor: Processor) -> float | None:
-    """The wide chain's cycles above which an SMT sibling is running. None on a core of unknown width."""
+    """The wide chain's cycles above which an SMT sibling is running.
+
+    None on a core of unknown width, and in a build without assembly, which has no wide chain.
+    """
+    if not _core.kernels():
+        return None
     limits = {design: limit for limit, designs in _SHARED_ABOVE.items() for design in designs.split(", ")}
     return limits.get(processor.microarchitecture or "")
 
@@ -150,7 +155,16 @@ def _emulator() -> str | None:
 @cache
 def timer_step() -> int:
     """The smallest difference that the timer shows, in ticks: 2 on Intel, 20 or more on AMD."""
-    lengths = sorted({_core.time_chains(loops)[0] for loops in range(1, 33) for _ in range(3)})
-    # Some timers step by a fraction, such as 41.67, and so show neighbouring values too.
-    gaps = [later - earlier for earlier, later in pairwise(lengths) if later - earlier > 1]
-    return min(gaps, default=1)
+    for scale in (1, 8, 64):  # a very coarse timer does not move during the shortest chains
+        passes = [[_core.time_chains(scale * loops)[0] for loops in range(1, 33)] for _ in range(5)]
+        # An interrupt lengthens a reading, and its distance from the others would pass for a step.
+        lengths = sorted(
+            {ticks for same in zip(*passes, strict=True) for ticks in sorted(same)[:3] if ticks >= 0}
+        )
+        if any(lengths):
+            break
+    gaps = [later - earlier for earlier, later in pairwise(lengths)]
+    step = min((gap for gap in gaps if gap > 1), default=1)
+    # Some timers step by a fraction, such as 41.67, and so show neighbouring values too, but only a few.
+    crowded = any(last - first == 3 for first, last in zip(lengths, lengths[3:], strict=False))
+    return 1 if crowded or (step <= 3 and 1 in gaps) else step

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from truecycles import _core
 from truecycles.counters import system
 from truecycles.counters.perf.events import MSR_EVENTS, Event
+from truecycles.cpu.x86 import hypervisors
 
 
 class Obstacle(NamedTuple):
@@ -59,7 +60,7 @@ _BY_ERRNO = {
 
 def in_virtual_machine() -> bool:
     """True if x86 says so. Other processors do not say."""
-    return bool(_core.cpuid(1)[2] >> 31)
+    return hypervisors.host(_core.cpuid) is not None
 
 
 def paranoid_level() -> int | None:
@@ -107,9 +108,27 @@ def no_aperf() -> Obstacle | None:
         return None
     if in_virtual_machine():
         return Obstacle("The hypervisor hides APERF and MPERF from this virtual machine.", "Use bare metal.")
+    if _core.cpuid(1)[2] >> 31:
+        return Obstacle(
+            "This system runs on Hyper-V, as Windows does for VBS and WSL 2, which hides APERF and MPERF.",
+            "Use frequency(), which needs neither.",
+        )
     return Obstacle(
         "This processor has no APERF and MPERF, which are x86 registers.",
         "Use core_cycles() or frequency(), which need neither.",
+    )
+
+
+def unused_rdpru() -> Obstacle | None:
+    """Why RDPRU gave nothing on a processor that has it, or None on one that does not."""
+    _, ebx, _, edx = _core.cpuid(0x80000008)
+    if not (ebx >> 4 & 1 and edx >> 16):
+        return None
+    if _core.kernels():
+        return NEVER_ADVANCES
+    return Obstacle(
+        "This processor has RDPRU, but truecycles was built without the assembly to use it, as by MSVC.",
+        "Build it with mingw-w64, or use frequency().",
     )
 
 

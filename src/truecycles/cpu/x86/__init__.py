@@ -2,29 +2,12 @@
 
 from truecycles.cpu import facts
 from truecycles.cpu.facts import Cpu, Facts
-from truecycles.cpu.x86 import caches, features, timing, topology
-from truecycles.cpu.x86.leaves import Leaves, bits, text
+from truecycles.cpu.x86 import caches, features, hypervisors, timing, topology
+from truecycles.cpu.x86.leaves import Leaves, bits
 from truecycles.cpu.x86.models import X86Design
 
 __all__ = ["decode", "features", "label_hybrid", "place"]
 
-_HYPERVISORS = {
-    "KVMKVMKVM": "KVM",
-    "Linux KVM Hv": "KVM",
-    "Microsoft Hv": "Hyper-V",
-    "VMwareVMware": "VMware",
-    "XenVMMXenVMM": "Xen",
-    "TCGTCGTCGTCG": "QEMU",
-    "VBoxVBoxVBox": "VirtualBox",
-    "prl hyperv": "Parallels",
-    "lrpepyh  vr": "Parallels",
-    "bhyve bhyve": "bhyve",
-    "ACRNACRNACRN": "ACRN",
-    "QNXQVMBSQG": "QNX",
-    "OpenBSDVMM58": "OpenBSD vmm",
-    "___ NVMM ___": "NVMM",
-    "Jailhouse": "Jailhouse",
-}
 _ATOM, _CORE = 0x20, 0x40
 
 
@@ -39,7 +22,7 @@ def decode(
     first = cpus[0]
     present = features.present(first)
     usable = features.usable(present, states, withheld or set())
-    hypervisor = _hypervisor(first) if "hypervisor" in present else None
+    hypervisor = hypervisors.host(first.get)
     if complete is None:
         complete = len(cpus) > 1 or topology.declared_threads(first) == 1
     return facts.blank() | {
@@ -93,15 +76,7 @@ def _label(cpu: Cpu, leaves: Leaves, design: X86Design, hybrid: bool) -> None:
         label_hybrid(cpu, design, small=core_type == _ATOM, intel=True)
     elif core_type == _ATOM:
         cpu.microarchitecture = design.small_core or design.core
-    elif core_type == _CORE or not (hybrid or bits(leaves.get(1)[2], 31)):
+    elif core_type == _CORE or not (hybrid or hypervisors.host(leaves.get)):
         cpu.microarchitecture = design.core
     else:  # a guest's CPU may run on either kind of core
         cpu.microarchitecture = design.only_core
-
-
-def _hypervisor(leaves: Leaves) -> str:
-    # One that imitates Hyper-V gives its own name in the second range.
-    signature = text(leaves.get(0x40000100)[1:]).strip()
-    if signature not in _HYPERVISORS:
-        signature = text(leaves.get(0x40000000)[1:]).strip()
-    return _HYPERVISORS.get(signature, signature or "unknown")

@@ -1,0 +1,1 @@
+from support.fake_kernel import kernel  # noqa: F401
