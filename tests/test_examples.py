@@ -33,11 +33,12 @@ def test_fresh_inputs():
     same, fresh = output_of("fresh_inputs").split("A new copy")
     assert "mutated-input" in same
     assert "mutated-input" not in fresh
-    assert re.search(r"list\.sort: [\d,]+ cycles", fresh)
+    assert len(re.findall(r"list\.sort: [\d,]+ cycles", fresh)) == 2
 
 
 def test_c_kernel():
-    assert re.search(r"^strlen: -?[\d.]+ cycles per byte, and -?\d+ per call$", output_of("c_kernel"), re.M)
+    line = re.search(r"^strlen: (\S+) cycles per byte, and -?\d+ per call$", output_of("c_kernel"), re.M)
+    assert float(line[1]) > 0
 
 
 @pytest.mark.skipif(not find_spec("numba"), reason="needs numba")

@@ -23,6 +23,7 @@ __all__ = [
     "identify",
     "load",
     "native",
+    "pool",
     "region",
     "regions",
     "sources",
@@ -46,6 +47,7 @@ _HOMES = {
     "compare": "runners.benchmarking",
     "sweep": "runners.sweeping",
     "native": "targets.native",
+    "pool": "targets.fresh",
 }
 
 TYPE_CHECKING = False  # spares importing typing
@@ -60,6 +62,7 @@ if TYPE_CHECKING:
     from truecycles.results.storage import load
     from truecycles.runners.benchmarking import bench, compare
     from truecycles.runners.sweeping import sweep
+    from truecycles.targets.fresh import pool
     from truecycles.targets.native import native
 else:
     globals().update(

@@ -170,3 +170,33 @@ def test_ctrl_c_is_one_line(bench):
         )
     finally:
         signal.signal(signal.SIGINT, previous)
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+@pytest.mark.parametrize(
+    "setup",
+    [
+        "sys.stdout = io.StringIO()",
+        "sys.stdout = sys.stderr = None",
+        "sys.stdout.close()",
+        "sys.stdout = io.TextIOWrapper(sys.stdout.detach())",
+        "os.dup2(os.open(os.devnull, os.O_WRONLY), 1)",
+    ],
+)
+def test_the_result_gets_out_whatever_the_setup_does_to_standard_output(setup, flags):
+    command = [*COMMAND, *flags, "-s", f"import io, os, sys; print('hello'); {setup}", "abs(-1)"]
+    run = subprocess.run(command, capture_output=True, check=False)
+    assert (run.returncode, b"abs(-1)" in run.stdout) == (0, True), run.stderr
+
+
+def test_a_pool_gives_each_call_a_copy_of_its_next_input(bench):
+    status, out, _ = bench("--json", "-s", "n = 3e5", "--pool", "[n] for _ in range(3)", "spend(x.pop())")
+    assert status == 0
+    assert json.loads(out)["record"]["cycles"]["mean"] == pytest.approx(3e5, rel=1e-3)
+
+
+def test_wait_is_timed_and_its_errors_are_the_users(bench):
+    status, out, _ = bench("--json", "-s", "q = []", "--wait", "while q: spend(q.pop())", "q.append(3e5)")
+    assert json.loads(out)["record"]["cycles"]["mean"] == pytest.approx(3e5, rel=1e-3)
+    status, _, err = bench("--wait", "1 / 0", "1")
+    assert (status, '"<wait>"' in err) == (2, True)

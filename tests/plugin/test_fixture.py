@@ -17,6 +17,7 @@ def make(machine):
     def make(*, disable=False, **settings):
         node = SimpleNamespace(
             name="test_it",
+            module=sys.modules[__name__],
             nodeid="test_a.py::test_it",
             get_closest_marker=lambda name: SimpleNamespace(kwargs=settings),
             addfinalizer=lambda finalizer: None,
@@ -159,3 +160,20 @@ def test_a_tracer_sees_one_call_and_is_put_back(make, machine):
     finally:
         sys.settrace(before)
     assert (seen, after) == (["call"], tracer)
+
+
+def test_the_marker_can_ignore_a_warning(make, machine):
+    benchmark = make(ignore=["mutated-input"])
+    benchmark(lambda values: (machine.spend(30_000), values.sort()), [3, 1, 2])
+    assert codes(benchmark.result) == []
+
+
+QUEUED = []
+
+
+@pytest.mark.parametrize("wait", [lambda: QUEUED.pop()(), "QUEUED.pop()()"])
+@pytest.mark.parametrize("setup", [None, list])
+def test_the_marker_can_wait_for_queued_work(make, machine, wait, setup):
+    benchmark = make(wait=wait)
+    benchmark.pedantic(lambda: QUEUED.append(lambda: machine.spend(3e5)), setup=setup, rounds=3)
+    assert benchmark.result.seconds.mean == pytest.approx(1e-4, rel=1e-3)

@@ -2,6 +2,7 @@
 
 import json
 import re
+from importlib.util import find_spec
 
 import pytest
 
@@ -166,6 +167,9 @@ def test_a_projects_own_flag_and_fixture_win(project):
 def test_importing_the_package_before_pytest_starts_raises_no_warning(project, monkeypatch):
     project.write("test_a.py", "def test_a():\n    assert True\n")
     project.write("site/sitecustomize.py", "import truecycles")
+    if find_spec("pytest_asyncio"):  # it warns unless it is given this setting
+        settings = (project.root / "pytest.ini").read_text()
+        project.write("pytest.ini", settings + "asyncio_default_fixture_loop_scope = function\n")
     monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD")
     monkeypatch.setenv("PYTHONPATH", str(project.root / "site"), prepend=":")
     run = project.pytest(plugins=())

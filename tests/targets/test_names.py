@@ -1,29 +1,18 @@
 """How long a statement's values live, and which names it sees."""
 
+import itertools
 import timeit
 import warnings
 import weakref
 
 import pytest
+from support.targets import run, target_of
 
 import truecycles as tc
-from truecycles.options import Options
-from truecycles.targets.making import make_target, parse_targets
-from truecycles.targets.workspace import Workspace
 
 
 class Thing:
     pass
-
-
-def target_of(code, setup=None, fresh=None, **names):
-    workspace = Workspace(names)
-    workspace.set_up(setup)
-    return make_target(parse_targets([code])[0], workspace, Options(fresh=fresh))
-
-
-def run(call):
-    return call.function(*call.arguments)
 
 
 @pytest.mark.parametrize(
@@ -80,6 +69,7 @@ def test_a_returned_value_is_freed_inside_its_batch():
         return made
 
     target = target_of(make)
+    run(target.first_batch())
     assert (run(target.batch(2)), len(alive)) == (None, 0)
     assert run(target.batch(2, keep_value=True)) in alive
 
@@ -92,7 +82,7 @@ def test_fresh_inputs_are_freed_outside_the_batch(statement):
         def __del__(self):
             freed.append(1)
 
-    target = target_of(statement, fresh=Input)
+    target = target_of(statement, None, Input)
     for calls in 1, 1, 3:
         call = target.batch(calls)
         before = len(freed)
@@ -167,3 +157,24 @@ def test_fresh_may_count_with_a_number_from_the_setup(step):
     seen = []
     tc.bench("note(x)", "i = 0", f"{step}; x = i * 10", globals={"note": seen.append}, rounds=2, batch=2)
     assert seen == [10, 20, 30, 40]
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_each_target_gets_copies_of_a_pools_inputs_in_the_same_order(named):
+    first, second, inputs = [], [], [[[1]], [[2]], [[3]]]
+    names = {"first": first, "second": second, "inputs": tc.pool(iter(inputs))}
+    statements = "first.append(x[0].pop())", "second.append(x[0].pop())"
+    tc.compare(*statements, fresh="inputs" if named else names["inputs"], globals=names, rounds=2, batch=2)
+    assert (first, second, inputs) == ([1, 2, 3, 1], [1, 2, 3, 1], [[[1]], [[2]], [[3]]])
+
+
+def test_a_pool_can_hand_out_the_inputs_themselves():
+    seen, inputs = [], [Thing(), Thing()]
+    tc.bench(seen.append, fresh=tc.pool(inputs, copy=False), rounds=3)
+    assert seen == [*inputs, inputs[0]]
+
+
+@pytest.mark.parametrize("inputs", [[], itertools.repeat(0)])
+def test_an_empty_or_endless_pool_is_refused(inputs):
+    with pytest.raises(tc.InputError, match="a pool takes"):
+        tc.pool(inputs)

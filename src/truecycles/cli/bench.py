@@ -4,7 +4,7 @@ import argparse
 import os
 import re
 import sys
-from contextlib import chdir, nullcontext
+from contextlib import chdir
 from typing import Any
 
 from truecycles.cli import shared
@@ -22,7 +22,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("statements", nargs="+", metavar="STMT", help="Python code, which may await")
     add("-s", "--setup", action="append", help="code to run once first; may be repeated")
-    add("--fresh", metavar="CODE", help="makes each call's own input, untimed: 'x = data.copy()'")
+    inputs = parser.add_mutually_exclusive_group().add_argument
+    inputs("--fresh", metavar="CODE", help="makes each call's own input, untimed: 'x = data.copy()'")
+    text = "varied inputs, of which each call gets a copy of the next as x: '[make() for _ in range(200)]'"
+    inputs("--pool", metavar="EXPRESSION", help=text)
     add(
         "--sweep",
         metavar="NAME=SIZES",
@@ -30,7 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="fit cost per element: n=100,1k,10k or, doubling, n=1k..1M",
     )
     add("--per", type=float, default=1, metavar="N", help="divide every figure by N")
-    add("--budget", type=float, metavar="SECONDS", help="time to spend (default 0.25, or 0.5 to compare)")
+    text = "the most time to spend (by default as long as it takes, up to about 3 s)"
+    add("--budget", type=float, metavar="SECONDS", help=text)
     shared.add_margin(parser)
     add(
         "--processes",
@@ -42,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_counter_options(parser)
     text = "whether the garbage collector runs inside timed batches (by default it does)"
     add("--gc", action=argparse.BooleanOptionalAction, default=True, help=text)
-    add("--wait", metavar="CODE", help="timed code that waits for work that the statement queued")
+    add("--wait", metavar="CODE", help="ends each timed batch: waits for the work that the statement queued")
     text = "warnings to leave out, joined by commas"
     add("--ignore", action="extend", type=_codes, default=[], metavar="CODES", help=text)
     add("--rounds", type=int, metavar="N", help="take exactly N samples, and make no other calls")
@@ -57,7 +61,7 @@ def run(arguments: argparse.Namespace) -> int:
     sys.path.insert(0, folder)  # as `python -c` does
     try:
         # The user's code may change directory, which must not move the saved file.
-        with shared.output_to_stderr() if arguments.json else nullcontext(), chdir(folder):
+        with shared.output_lent(to_stderr=arguments.json), chdir(folder):
             record = measure(arguments)
     except BaseException as error:
         if (report := user_traceback(error)) is None:
@@ -76,6 +80,11 @@ def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = No
     options: dict[str, Any] = {name: getattr(arguments, name) for name in (*names, "wait", "ignore")}
     options["globals"] = namespace
     options["setup"] = "\n".join(arguments.setup) if arguments.setup else None
+    if arguments.pool is not None:
+        options["setup"] = (
+            f"{options['setup'] or ''}\n_tc_pool = __import__('truecycles').pool((\n{arguments.pool}\n))"
+        )
+        options["fresh"] = "_tc_pool"
     if arguments.budget is not None:
         if arguments.rounds is not None:
             raise InputError("--budget and --rounds exclude each other")

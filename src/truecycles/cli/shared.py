@@ -1,10 +1,12 @@
 """Options and output that the measuring commands share."""
 
 import argparse
+import functools
+import io
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
@@ -70,14 +72,34 @@ def write_bytes(data: bytes) -> None:
 
 
 @contextmanager
-def output_to_stderr() -> Iterator[None]:
-    """Keep whatever users' code prints, from Python or C, out of the JSON on standard output."""
-    sys.stdout.flush()
+def output_lent(*, to_stderr: bool) -> Iterator[None]:
+    """Users' code may replace, redirect or close standard output, and the result still gets out.
+
+    `to_stderr` keeps whatever it prints, from Python or C, out of the JSON.
+    """
+    stdout, stderr = sys.stdout, sys.stderr
+    stdout.flush()
     saved = os.dup(1)
-    os.dup2(2, 1)
+    if to_stderr:
+        os.dup2(2, 1)
+    if stdout is sys.__stdout__ and isinstance(stdout, io.TextIOWrapper):
+        sys.stdout = io.TextIOWrapper(
+            open(1, "wb", buffering=0 if stdout.write_through else -1, closefd=False),  # noqa: SIM115
+            stdout.encoding,
+            stdout.errors,
+            line_buffering=stdout.line_buffering,
+            write_through=stdout.write_through,
+        )
+    lent = sys.stdout
     try:
         yield
     finally:
-        sys.stdout.flush()
+        for stream in sys.stdout, lent, stdout:
+            with suppress(AttributeError, ValueError, OSError):
+                stream.flush()
+        sys.stdout, sys.stderr = stdout, stderr
         os.dup2(saved, 1)
         os.close(saved)
+
+
+output_to_stderr = functools.partial(output_lent, to_stderr=True)

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import pytest
 from msgspec.structs import replace
@@ -13,27 +13,41 @@ from msgspec.structs import replace
 from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
 from truecycles.options import Options, check_number, parse_percentage
-from truecycles.results.labels import encodable, plain
-from truecycles.results.records import Comparison, Result
+from truecycles.results.labels import encodable
+from truecycles.results.records import BenchmarkTest, Comparison, Result, attach
 from truecycles.runners.benchmarking import compare, make_options, measure_code
 from truecycles.runners.pedantic import Arguments, Stage, measure_staged
 from truecycles.runners.session import Measured
 from truecycles.sampling.sampler import Turns
 from truecycles.targets.base import Target
+from truecycles.targets.eventloops import on_callers_loop
 from truecycles.targets.making import Benchable
 from truecycles.targets.python import is_async
+from truecycles.targets.source import parse
 from truecycles.targets.tracebacks import from_user_frames
 from truecycles.targets.workspace import Workspace
 
+P = ParamSpec("P")
 T = TypeVar("T")
 
 _SHORTEST_BUDGET = 1e-6
 _MARKER_KEYS = {
-    *("group", "threshold", "max_time", "disable_gc"),
+    *("group", "threshold", "max_time", "disable_gc", "ignore", "wait"),
     # Accepted for the suites of pytest-benchmark and pytest-codspeed, with no effect:
     *("min_time", "min_rounds", "max_rounds", "warmup", "warmup_iterations", "timer", "cprofile"),
     *("calibration_precision", "precision", "confidence"),
 }
+
+
+def _on_test_loop(method: Callable[P, T]) -> Callable[P, T]:
+    """Coroutines run on the test's own event loop, and an async test may await the method."""
+
+    @functools.wraps(method)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        __tracebackhide__ = True
+        return cast(T, on_callers_loop(functools.partial(method, *args, **kwargs), sys._getframe(1)))
+
+    return call
 
 
 class Stats(dict[str, Any]):
@@ -72,7 +86,11 @@ class Benchmark:
         self._defaults: dict[str, Any] = {
             "gc": not settings.get("disable_gc", flags.disable_gc),
             "events": split_events(events) if events else (),
+            "ignore": settings.get("ignore", ()),
+            "wait": settings.get("wait"),
         }
+        if isinstance(self._defaults["wait"], str):  # there is no setup, so it sees the test's module
+            self._defaults["wait"] = _in_module(self._defaults["wait"], node)
         if (budget := settings.get("max_time", flags.max_time)) is not None:
             self._defaults["budget"] = max(float(budget), _SHORTEST_BUDGET)
         self._keep, self._turns = keep, turns
@@ -103,6 +121,7 @@ class Benchmark:
 
         return Stats(pytest_stats(self.result)) if self.result else None
 
+    @_on_test_loop
     def __call__(self, function: Callable[..., Any] | Target, /, *args: Any, **kwargs: Any) -> Any:
         """Measure `function(*args, **kwargs)`, and return its value. A coroutine function is awaited."""
         __tracebackhide__ = True
@@ -118,6 +137,7 @@ class Benchmark:
                 return value
         return self._measure_code(call, Options(**self._defaults)).value
 
+    @_on_test_loop
     def pedantic(
         self,
         target: Callable[..., Any],
@@ -157,6 +177,7 @@ class Benchmark:
         stage = Stage(target, arrange, teardown)
         return self._measure(lambda: measure_staged(stage, options, self.name, self._turns)).value
 
+    @_on_test_loop
     def bench(self, target: Benchable, **options: Any) -> Result:
         """As `truecycles.bench`, for `fresh=`, `per=` and the like."""
         __tracebackhide__ = True
@@ -166,6 +187,7 @@ class Benchmark:
             raise InputError("processes does not apply inside pytest")
         return self._measure_code(target, chosen).result
 
+    @_on_test_loop
     def compare(
         self, baseline: Benchable, candidate: Benchable, *others: Benchable, **options: Any
     ) -> Comparison:
@@ -195,15 +217,16 @@ class Benchmark:
         return measured
 
     def _hand_in(self) -> None:
-        labels = {
-            name: plain(getattr(self, name))
-            for name in ("fullname", "group", "param", "params", "extra_info", "threshold")
-        }
+        test = BenchmarkTest(**{name: getattr(self, name) for name in BenchmarkTest.__struct_fields__})
         if self.result:
-            self._keep(replace(self.result, name=encodable(self.name), extra=labels))
+            self._keep(attach(replace(self.result, name=encodable(self.name)), test))
         for comparison in self._comparisons:
-            results = [replace(result, extra=labels) for result in comparison.results]
-            self._keep(replace(comparison, results=results))
+            self._keep(replace(comparison, results=[attach(result, test) for result in comparison.results]))
+
+
+def _in_module(wait: str, node: pytest.Item) -> Callable[[], object]:
+    namespace = vars(node.module) if hasattr(node, "module") else {}
+    return functools.partial(eval, parse(wait, "wait").code, namespace)
 
 
 def _run(measure: Callable[[], T]) -> T:

@@ -12,6 +12,7 @@ from truecycles.sampling.sampler import Turns
 from truecycles.targets import inputs, loops
 from truecycles.targets.base import Call
 from truecycles.targets.fresh import Fresh
+from truecycles.targets.making import needs_event_loop
 from truecycles.targets.python import LOOP_FILENAME, LoopTarget, is_async
 from truecycles.targets.workspace import Workspace
 
@@ -30,15 +31,15 @@ class Stage:
 
 
 def measure_staged(stage: Stage, options: Options, name: str, turns: Turns | None = None) -> Measured:
-    workspace = Workspace()
+    workspace = Workspace(options.globals)
 
     def run() -> Measured:
-        target = _Staged(stage, workspace, name)
+        target = _Staged(stage, workspace, name).wait_with(options.wait, workspace)
         measured = measure([target], options, turns=turns)[0]
         target.end_round()
         return measured
 
-    return workspace.conduct(run, awaits=is_async(stage.function))
+    return workspace.conduct(run, awaits=needs_event_loop([stage.function], options))
 
 
 class _Staged(LoopTarget):
@@ -54,7 +55,7 @@ class _Staged(LoopTarget):
     def batch(self, calls: int, *, keep_value: bool = False) -> Call:
         self.end_round()
         self._arguments = self._stage.arrange()
-        return self._call(self._keeping_loop if keep_value else self._loop, repeat(self._arguments, calls))
+        return self._batch_of(repeat(self._arguments, calls), keep_value)
 
     def end_round(self) -> None:
         arguments, self._arguments = self._arguments, None

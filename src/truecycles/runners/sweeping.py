@@ -61,16 +61,18 @@ def sweep(
 
     def at_size(size: float) -> tuple[Target, int]:
         given = make_input(size)
-        if in_c:
-            return native(item, *(given if isinstance(given, tuple) else (given,))), footprint(given)
         each_call = Fresh(functools.partial(make_input, size)) if fresh else None
-        if isinstance(item, Source):
-            return Statement(
-                item, workspace.with_names({DEFAULT_NAME: given, "n": size}), each_call
-            ), footprint(given)
-        return Function(item if fresh else functools.partial(item, given), workspace, each_call), footprint(
-            given
+        space = (
+            workspace.with_names({DEFAULT_NAME: given, "n": size}) if isinstance(item, Source) else workspace
         )
+        sized: Target
+        if in_c:
+            sized = native(item, *(given if isinstance(given, tuple) else (given,)))
+        elif isinstance(item, Source):
+            sized = Statement(item, space, each_call)
+        else:
+            sized = Function(item if fresh else functools.partial(item, given), space, each_call)
+        return sized.wait_with(options.wait, space), footprint(given)
 
     def run() -> Sweep:
         workspace.set_up(options.setup)

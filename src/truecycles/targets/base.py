@@ -3,11 +3,15 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from truecycles.errors import InputError
+from truecycles.options import Code
 from truecycles.targets import inputs
 from truecycles.targets.fresh import Fresh
+from truecycles.targets.loops import Scope
+from truecycles.targets.waiting import Waiter, resolve_wait
+from truecycles.targets.workspace import Workspace
 
 
 class Call(NamedTuple):
@@ -20,8 +24,18 @@ class Call(NamedTuple):
 class Target(ABC):
     name: str
     fresh: Fresh | None = None
-    unwaited: str | None = None
-    """What the calls so far left running that nothing waits for, such as "an unfinished Future"."""
+    _scope: Scope | None = None
+    _waiter: Waiter | None = None
+
+    @property
+    def unwaited(self) -> str | None:
+        """What the calls so far left running that nothing waits for, such as "an unfinished Future"."""
+        return self._waiter.unwaited if self._waiter else None
+
+    @property
+    def shortest_batch(self) -> float:
+        """Seconds that a batch should last at least, since it fills and drains a queue. Set by the first."""
+        return self._waiter.shortest_batch if self._waiter else 0
 
     @abstractmethod
     def batch(self, calls: int, *, keep_value: bool = False) -> Call:
@@ -49,9 +63,28 @@ class Target(ABC):
             raise InputError(f"fresh does not apply to {self.name}")
         return copy.copy(self)
 
+    def wait_with(self, wait: Code | None, workspace: Workspace) -> Self:
+        """End each batch with `wait`, and by waiting for any device that the first batch finds in use."""
+        self._waiter = Waiter(
+            resolve_wait(wait, workspace, self._scope),
+            lambda: self.watched().objects.values(),
+            self.leftovers,
+        )
+        return self
+
     def relocate(self, call_seconds: float) -> None:  # noqa: B027 (optional)
         """Move the code to other addresses, if possible, so that luck in layout averages out."""
 
     def does_nothing(self) -> bool:
         """Whether the code is known to do no work beyond being called."""
         return False
+
+    def _waited(self, call: Call, *, keep_value: bool = False, empty: bool = False) -> Call:
+        if not (waiter := self._waiter):
+            return call
+        function = (
+            waiter.around_empty(call.function)
+            if empty
+            else waiter.around(call.function, keep_value=keep_value)
+        )
+        return Call(function, call.arguments)

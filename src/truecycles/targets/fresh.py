@@ -1,9 +1,11 @@
 """A new input for each call, made before the timed batch and freed after it."""
 
 import ast
+import copy
+import itertools
 import sys
 import tracemalloc
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 from truecycles.errors import InputError
@@ -14,6 +16,31 @@ from truecycles.targets.source import parse
 T = TypeVar("T")
 
 DEFAULT_NAME = "x"
+_LARGEST_POOL = 1_000_000
+
+
+def pool(inputs: Iterable[object], *, copy: bool = True) -> "Pool":
+    """For `fresh=`: each call gets a deep copy of the next of these inputs, round and round.
+
+    The processor learns the branches that one repeated input takes, and then runs it faster than a new one.
+    Code that doesn't change its input can do without the `copy`.
+    """
+    items = list(itertools.islice(inputs, _LARGEST_POOL + 1))
+    if not 0 < len(items) <= _LARGEST_POOL:
+        raise InputError(f"a pool takes from 1 to {_LARGEST_POOL:,} inputs")
+    return Pool(items, copy)
+
+
+class Pool:
+    def __init__(self, items: list[object], copies: bool) -> None:
+        self._items, self._copies = items, copies
+        self._order = itertools.cycle(items)
+
+    def __call__(self) -> object:
+        return copy.deepcopy(next(self._order)) if self._copies else next(self._order)
+
+    def restarted(self) -> "Pool":
+        return Pool(self._items, self._copies)
 
 
 class Fresh:
@@ -47,11 +74,14 @@ class Fresh:
 def resolve_fresh(fresh: Code | None, namespace: dict[str, Any]) -> Fresh | None:
     """A callable or an expression makes `x`. Statements make the names that they assign."""
     if not isinstance(fresh, str):
-        return Fresh(fresh) if fresh else None
+        # Every target of a comparison gets the same inputs.
+        return Fresh(fresh.restarted() if isinstance(fresh, Pool) else fresh) if fresh else None
     source = parse(fresh, "fresh")
     body = source.statements()
     if source.awaits:
         raise InputError("fresh cannot await")
+    if isinstance(named := namespace.get(source.text.strip()), Pool):
+        return Fresh(named.restarted())
     made = names.assigned(body)
     if made:
         body += ast.parse(", ".join(made)).body

@@ -29,16 +29,17 @@ class Scope:
         inputs: Sequence[str] = (),
         rebound: Collection[str] = (),
         borrowed: Collection[str] = (),
+        kept: dict[str, object] | None = None,
     ) -> None:
         """`bound` are fixed locals, and `inputs` the names that each item is unpacked into.
 
         `rebound` inputs stand in for the namespace's own during a batch. `borrowed` names are the
         namespace's, but local during a batch.
         """
-        self.kept: dict[str, object] = {}
+        self.kept = {} if kept is None else kept
         self.namespace = namespace
         self.bound = {_KEPT: self.kept, _NAMESPACE: namespace, **(bound or {})}
-        self._inputs = inputs
+        self._code, self._inputs = code, inputs
         binds = names.local(code) - {*inputs}
         declared = {name for n in names.own_nodes(code) if isinstance(n, ast.Global) for name in n.names}
         borrowed = sorted({*borrowed} - {*inputs, *self.bound, *declared})
@@ -57,6 +58,10 @@ class Scope:
             # A name may hold the last input, which must be freed with the next batch's, not by its call.
             self._leave.append(f"{_ITEMS}[-1], {_KEPT}['_tc_last'] = {_KEPT}.get('_tc_last'), {_ITEMS}[-1]")
 
+    def with_code(self, code: list[ast.stmt]) -> "Scope":
+        """For other code that sees the same names, but for the inputs."""
+        return Scope(self._code + code, self.namespace, kept=self.kept)
+
     def loop(
         self,
         body: list[ast.stmt],
@@ -64,9 +69,8 @@ class Scope:
         *,
         awaits: bool = False,
         keep_value: bool = False,
-        after: Sequence[ast.stmt] = (),
     ) -> FunctionType:
-        """A function that runs `body` once for each item of its argument, and then `after`.
+        """A function that runs `body` once for each item of its argument.
 
         With `keep_value` it returns the last value of the body's final expression.
         """
@@ -84,10 +88,8 @@ class Scope:
         body = copy.deepcopy(body) or [ast.Pass()]
         if keep_value and isinstance(last := body[-1], ast.Expr):
             body[-1] = ast.copy_location(ast.Assign([ast.Name(_VALUE, ast.Store())], last.value), last)
-        attempt = tree.body[0].body[-2]
-        attempt.body[0].body = body
-        attempt.body += copy.deepcopy(after)
-        for node in names.own_nodes(attempt.body):
+        tree.body[0].body[-2].body[0].body = body
+        for node in names.own_nodes(body):
             if isinstance(node, ast.AnnAssign):
                 node.simple = 0  # as if in brackets, which lets the name be a global
         code = names.compile_function(tree, filename).replace(co_name="<module>")

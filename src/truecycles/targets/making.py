@@ -30,12 +30,19 @@ def parse_targets(code: Sequence[object]) -> list[Source | Benchable]:
 
 
 def needs_event_loop(targets: Sequence[object], options: Options) -> bool:
-    setup = parse(options.setup, "setup") if isinstance(options.setup, str) else options.setup
-    return any(item.awaits if isinstance(item, Source) else is_async(item) for item in [*targets, setup])
+    around = {"setup": options.setup, "wait": options.wait}
+    code = [parse(item, label) if isinstance(item, str) else item for label, item in around.items()]
+    return any(item.awaits if isinstance(item, Source) else is_async(item) for item in [*targets, *code])
 
 
 def make_target(item: Any, workspace: Workspace, options: Options) -> Target:
     fresh = resolve_fresh(options.fresh, workspace.namespace)
     if isinstance(item, Target):
-        return item.for_run(fresh)
-    return Statement(item, workspace, fresh) if isinstance(item, Source) else Function(item, workspace, fresh)
+        target = item.for_run(fresh)
+    else:
+        target = (
+            Statement(item, workspace, fresh)
+            if isinstance(item, Source)
+            else Function(item, workspace, fresh)
+        )
+    return target.wait_with(options.wait, workspace)

@@ -54,13 +54,13 @@ class Native(Target):
         return f"<native {self.name}>"
 
     def batch(self, calls: int, *, keep_value: bool = False) -> Call:
-        return self._loop(self._signature.address, calls)
+        return self._waited(self._loop(self._signature.address, calls))
 
     def empty_batch(self, calls: int) -> Call:
-        return self._loop(None, calls)
+        return self._waited(self._loop(None, calls), empty=True)
 
     def first_batch(self) -> Call:
-        return Call(self._call_once, ())
+        return self._waited(Call(self._call_once, ()), keep_value=True)
 
     def watched(self) -> Watched:
         return Watched(

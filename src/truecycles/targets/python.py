@@ -27,6 +27,8 @@ _SHORTEST_MOVED_CALL = 0 if sys.version_info < (3, 13) else 10e-6
 class LoopTarget(Target):
     """Python code inside a generated loop."""
 
+    _scope: loops.Scope
+
     def __init__(
         self,
         body: list[ast.stmt],
@@ -57,10 +59,11 @@ class LoopTarget(Target):
 
     def batch(self, calls: int, *, keep_value: bool = False) -> Call:
         items = self.fresh.make(calls) if self.fresh else repeat(None, calls)
-        return self._call(self._keeping_loop if keep_value else self._loop, items)
+        return self._batch_of(items, keep_value)
 
     def empty_batch(self, calls: int) -> Call:
-        return self._call(self._empty_loop, self.fresh.blanks(calls) if self.fresh else repeat(None, calls))
+        items = self.fresh.blanks(calls) if self.fresh else repeat(None, calls)
+        return self._waited(self._call(self._empty_loop, items), empty=True)
 
     def relocate(self, call_seconds: float) -> None:
         self._retired.append(self._loop)  # or the allocator would hand the same address out again
@@ -75,6 +78,11 @@ class LoopTarget(Target):
     @abstractmethod
     def _callees(self) -> dict[str, Any]:
         """The bound names that the loop only calls, with their present values."""
+
+    def _batch_of(self, items: Iterable[object], keep_value: bool) -> Call:
+        needs_value = self._waiter is not None and self._waiter.needs_value
+        loop = self._keeping_loop if needs_value or keep_value else self._loop
+        return self._waited(self._call(loop, items), keep_value=keep_value)
 
     def _call(self, loop: FunctionType, items: Iterable[object]) -> Call:
         return Call(self._run, (loop, items)) if self._run else Call(loop, (items,))

@@ -7,12 +7,12 @@ from types import TracebackType
 import truecycles
 from truecycles.targets.python import LOOP_FILENAME
 
-_USER_FILES = ("<statement", "<setup>", "<fresh>")
+_USER_FILES = ("<statement", "<setup>", "<fresh>", "<wait>")
 _OUR_FOLDER = str(Path(truecycles.__file__).parent)
 
 
 def user_traceback(error: BaseException) -> str | None:
-    """The traceback from the first frame of a statement, setup or fresh. None if the error isn't theirs."""
+    """The traceback from the first frame of a statement, setup, fresh or wait. None if it has none."""
     report = traceback.TracebackException.from_exception(error)
     first = next((i for i, frame in enumerate(report.stack) if frame.filename.startswith(_USER_FILES)), None)
     unparsed = isinstance(error, SyntaxError) and (error.filename or "").startswith(_USER_FILES)

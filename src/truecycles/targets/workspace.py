@@ -1,21 +1,15 @@
 """Where users' code runs: one namespace and, if anything awaits, one event loop."""
 
 import builtins
-import contextlib
-import contextvars
 import inspect
-import sys
-import threading
 from collections.abc import Callable, Coroutine
 from keyword import iskeyword
 from types import CoroutineType
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from truecycles.options import Code
+from truecycles.targets import eventloops
 from truecycles.targets.source import parse
-
-if TYPE_CHECKING:
-    import asyncio
 
 T = TypeVar("T")
 
@@ -28,10 +22,9 @@ class Workspace:
         self.namespace.setdefault("__builtins__", builtins)
         self.setup_names: set[str] = set()
         self._kept: list[dict[str, object]] = []
-        self._runner: asyncio.Runner | None = None
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop = eventloops.PrivateLoop()
+        self._callers_loop = eventloops.callers_loop.get()
         self._owner = self
-        self._interrupted = False
 
     def __enter__(self) -> Self:
         return self
@@ -48,9 +41,7 @@ class Workspace:
                 if type(value) is CoroutineType and not value.cr_suspended:
                     value.close()  # the result says that it was never awaited
             kept.clear()
-        if self._runner:
-            runner, self._runner, self._loop = self._runner, None, None
-            runner.close()
+        self._loop.close()
 
     def with_names(self, names: dict[str, Any]) -> "Workspace":
         """A copy of the namespace with these names added, on the same event loop."""
@@ -72,50 +63,15 @@ class Workspace:
             self.run_coroutine(lambda: pending)
 
     def run_coroutine(self, start: Callable[..., Coroutine[Any, Any, T]], *arguments: object) -> T:
-        owner = self._owner
-        if not owner._loop:
-            import asyncio  # slow to import, and most targets don't need it
-
-            # With a factory, the runner leaves the thread's current loop alone.
-            owner._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
-            owner._loop = owner._runner.get_loop()
-        if owner._interrupted:
-            raise KeyboardInterrupt
-        return owner._loop.run_until_complete(start(*arguments))
+        run: Callable[..., T] = self._owner._callers_loop or self._owner._loop.run
+        return run(start(*arguments))
 
     def conduct(self, measure: Callable[[], T], *, awaits: bool) -> T:
-        """Call `measure`, then close. Loops can't nest, so inside a running one it gets its own thread."""
-        if not (awaits and _loop_is_running()):
+        """Call `measure`, then close. Inside a running loop that it can't use, it gets its own thread."""
+
+        def work() -> T:
             with self:
                 return measure()
-        from concurrent.futures import Future
 
-        outcome: Future[T] = Future()
-
-        def work() -> None:
-            try:
-                with self:
-                    result = measure()
-                outcome.set_result(result)
-            except BaseException as error:  # noqa: BLE001 (raised again in the caller's thread)
-                outcome.set_exception(error)
-
-        thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
-        try:
-            thread.start()
-            return outcome.result()
-        finally:
-            self._interrupt()
-            if thread.ident:  # or Ctrl-C came before it ran, and it will stop at its first await
-                outcome.exception()
-                thread.join()
-
-    def _interrupt(self) -> None:
-        self._interrupted = True
-        if loop := self._loop:
-            with contextlib.suppress(RuntimeError):  # it has just closed
-                loop.call_soon_threadsafe(loop.stop)
-
-
-def _loop_is_running() -> bool:
-    return "asyncio" in sys.modules and sys.modules["asyncio"]._get_running_loop() is not None
+        beside = awaits and not self._callers_loop and eventloops.running_loop()
+        return self._loop.beside_running_loop(work) if beside else work()
