@@ -213,7 +213,12 @@ PAIRS = [
     _pair("young cycles", _HEAP.format(live=200_000), "build(50, False)", "build(50, True)"),
     _pair("working sets: L1 against L2", _GATHER.format(2**14, 2**18)),
     _pair("working sets: L2 against memory", _GATHER.format(2**18, 2**28)),
-    _pair("dict lookups against a 24 MB scan", _LOOKUPS, "for key in keys: table[key]", "numpy.count_nonzero(flags)"),
+    _pair(
+        "dict lookups against a 24 MB scan",
+        _LOOKUPS,
+        "for key in keys: table[key]",
+        "numpy.count_nonzero(flags)",
+    ),
     _pair("NumPy: temporaries against stacking", _VECTOR.format(100_000), _PRODUCT, _STACK),
     _pair("NumPy: stacking against temporaries", _VECTOR.format(100_000), _STACK, _PRODUCT),
     _pair(
@@ -229,12 +234,22 @@ PAIRS = [
         "list(pool.map(digest, [block, block]))",
         "list(map(digest, [block, block]))",
     ),
-    _pair("a thread pool, for tiny jobs", _POOL, "digest(block[:20_000])", "pool.submit(digest, block[:20_000]).result()"),
+    _pair(
+        "a thread pool, for tiny jobs",
+        _POOL,
+        "digest(block[:20_000])",
+        "pool.submit(digest, block[:20_000]).result()",
+    ),
     _pair(
         "a subprocess, through a shell",
         "import subprocess",
         "subprocess.run(['/bin/true'])",
         "subprocess.run('/bin/true; /bin/true', shell=True)",
     ),
-    _pair("asyncio: gather", _ASYNC, "loop.run_until_complete(in_order())", "loop.run_until_complete(gathered())"),
+    _pair(
+        "asyncio: gather",
+        _ASYNC,
+        "loop.run_until_complete(in_order())",
+        "loop.run_until_complete(gathered())",
+    ),
 ]

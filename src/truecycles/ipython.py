@@ -11,7 +11,6 @@ from IPython.core.magic import Magics, line_cell_magic, magics_class, needs_loca
 
 from truecycles.cli import bench, shared
 from truecycles.errors import InputError
-from truecycles.report.notebook import as_html
 from truecycles.report.terminal import record_text
 from truecycles.results.records import Record
 from truecycles.results.storage import encode
@@ -59,26 +58,28 @@ class CyclesMagics(Magics):
         if arguments.json:
             print(encode(record).decode(), end="")
         else:
-            self.shell.display_pub.publish({"text/plain": record_text(record), "text/html": as_html(record)})
+            self.shell.display_pub.publish(
+                {"text/plain": record_text(record), "text/html": record._repr_html_()}
+            )
         if arguments.save:
             record.save(arguments.save)
         return record if arguments.output else None
 
 
-class _Parser(argparse.ArgumentParser):
+class _MagicParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{printable(message)}; see %cycles --help")
 
 
-def _make_parser() -> _Parser:
-    parser = _Parser(prog="%cycles", allow_abbrev=False)
+def _make_parser() -> _MagicParser:
+    parser = _MagicParser(prog="%cycles", allow_abbrev=False)
     bench.configure(parser)
     parser.add_argument("-o", "--output", action="store_true", help="return the record")
     parser.add_argument("-v", "--variable", metavar="NAME", help="keep the record in this variable")
     return parser
 
 
-def _split_line(line: str, parser: _Parser) -> tuple[list[str], str]:
+def _split_line(line: str, parser: _MagicParser) -> tuple[list[str], str]:
     """The leading options, which are quoted as in a shell, and the code after them as it was typed."""
     options, rest = [], line.strip()
     while _OPTION.match(rest):
@@ -108,7 +109,7 @@ def _first_word(text: str) -> tuple[str, str]:
         raise UsageError("an option's value has no closing quotation mark") from None
 
 
-def _parse(parser: _Parser, options: list[str], code: str, cell: str | None) -> argparse.Namespace:
+def _parse(parser: _MagicParser, options: list[str], code: str, cell: str | None) -> argparse.Namespace:
     if cell is not None:
         statements = _VERSUS.split(cell)
         options = [*options, f"--setup={code}"] if code else options

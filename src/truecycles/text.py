@@ -1,5 +1,7 @@
 """Keeps text from users, files and hardware inert."""
 
+import re
+
 
 def printable(text: str, keep: str = "") -> str:
     """The text with control characters, except those in `keep`, written as escapes."""
@@ -13,4 +15,9 @@ def short_name(name: str, length: int = 60) -> str:
     line = printable(
         "; ".join(part.strip() for part in name.splitlines() if part.strip()).replace(":; ", ": ")
     )
-    return line if len(line) <= length else f"{line[: length * 2 // 3 - 3]}...{line[-(length // 3) :]}"
+    if len(line) <= length:
+        return line
+    # Each end takes one character too many, and drops it with the word that it cuts.
+    head = re.sub(r"[^\W_]{1,12}$|.$", "", line[: length * 2 // 3 - 2])
+    tail = re.sub(r"^[^\W_]{1,12}|^.", "", line[-(length // 3) - 1 :])
+    return f"{head}...{tail}"

@@ -25,11 +25,18 @@ def format_hz(value: float | None) -> str:
     return "an unknown clock" if value is None else f"{value / 1e9:.2f} GHz"
 
 
-def format_ratio(ratio: float, *, like: float | None = None) -> str:
-    """A small change as a percentage, a large one as a factor. `like` picks the form for an interval."""
-    if 0.5 < (ratio if like is None else like) < 2:
-        return f"{ratio - 1:+.2%}"
-    return f"{format_count(ratio)}×"
+def is_large(ratio: float) -> bool:
+    return not 0.5 < ratio < 2
+
+
+def format_ratio(ratio: float, *, like: float | None = None, factor: bool = False) -> str:
+    """A small change as a percentage, a large one as a factor.
+
+    `like` picks the form for an interval. `factor` is for a column that holds large changes too.
+    """
+    if is_large(ratio if like is None else like):
+        return f"{format_count(ratio)}×"
+    return f"{ratio:.3f}×" if factor else f"{ratio - 1:+.2%}"
 
 
 def format_size(size: float) -> str:

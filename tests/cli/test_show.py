@@ -28,7 +28,7 @@ def show(capfd, tmp_path, monkeypatch):
 def test_one_file_prints_every_kind_of_record_in_it(show):
     status, out, err = show(FILES["suite"])
     assert (status, err) == (0, "")
-    assert "| `load`            | 60,000 | 58,510 to 61,490 |" in out
+    assert "| `load`            |     20.0 µs |        60,000 | 58,510 to 61,490 |" in out
     assert "- `new` against `old` is slower: +50.00% in time" in out
     assert "- `scan`: 3.00 cycles per element" in out
 
@@ -41,7 +41,7 @@ def test_two_files_are_compared(show):
     status, out, _ = show("a.json", "b.json")
     assert status == 0
     assert (
-        "| `parse`   |   30,000 |   60,000 | 10.0 µs | 20.0 µs |       2.00× | 1.76× to 2.27× | slower  |"
+        "| `parse`   | 10.0 µs | 20.0 µs |   30,000 |   60,000 |       2.00× | 1.76× to 2.27× | slower  |"
         in out
     )
 

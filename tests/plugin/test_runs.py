@@ -51,7 +51,7 @@ def test_the_table_has_cycles_and_the_files_have_the_labels(suite):
     run = suite.pytest(QUICK, "--benchmark-json", "out/theirs.json", "--truecycles-save=ours.json")
     assert run.returncode == 0, run.stdout
     expected = [["test_decorated", "9,000"], ["test_spend[3000]", "3,000"], ["test_spend[6000]", "6,000"]]
-    assert [row[:2] for row in rows(run.stdout)] == expected
+    assert [[row[0], row[2]] for row in rows(run.stdout)] == expected
     assert "estimated at 3.00 GHz" in run.stdout
     theirs = json.loads((suite.root / "out/theirs.json").read_text())
     first = theirs["benchmarks"][0]
@@ -191,7 +191,7 @@ def test_it_stands_back_for_other_plugins_unless_told(project, rivals, ours_firs
 
 def test_xdist_workers_send_their_results_home(suite):
     run = suite.pytest(QUICK, "-n", "2", "--truecycles-save=ours.json", plugins=["truecycles", "xdist"])
-    assert [row[1] for row in rows(run.stdout)] == ["9,000", "3,000", "6,000"]
+    assert [row[2] for row in rows(run.stdout)] == ["9,000", "3,000", "6,000"]
     assert ("side by side" in run.stdout, len(tc.load("ours.json").records)) == (True, 3)
 
 

@@ -1,23 +1,24 @@
 """A file is refused with a message, or else every report of it works."""
 
-import io
 import json
 from contextlib import suppress
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from support.saved import FILES, MARKUP, scaled
+from support.saved import FILES, MARKUP, scaled, with_means
 
 from truecycles.errors import InputError
-from truecycles.report.console import make_console
-from truecycles.report.contrast import contrast_json, contrast_markdown, print_contrast
+from truecycles.report import html, markdown
+from truecycles.report.content.contrast import contrast_document, contrast_json
 from truecycles.report.export import FORMATS, export
-from truecycles.report.terminal import record_text
+from truecycles.report.terminal import as_text, record_text
+from truecycles.results.records import WholeProgram, attach
 from truecycles.results.storage import decode, encode
 from truecycles.stats.contrast import Run, contrast
 
 DATA = {kind: path.read_bytes() for kind, path in FILES.items()}
+DATA["with means"] = encode(attach(with_means(threads=2), WholeProgram(user_seconds=1, system_seconds=1)))
 TEXTS = st.sampled_from(["", " ", MARKUP, "0001-01-01T00:00+23:59"]) | st.text(max_size=8)
 FLOATS = st.sampled_from([0.0, 5e-324, 1e-30, 1.0, 1e30, -1e30, None]) | st.floats(0, 1e30)
 INTEGERS = st.sampled_from([0, 1, 2**32, 2**62, None])
@@ -95,25 +96,23 @@ def test_saving_changes_nothing(name, labels, factor):
 @given(odd_records())
 def test_a_file_that_loads_can_be_printed_exported_and_compared(records):
     original, record = records
-    text = io.StringIO()
     outputs = [record_text(record), repr(record), record._repr_html_()]
     outputs += [export(record, name) for name in FORMATS]
     for before, after in (original, record), (record, original), (record, record):
         found = contrast(Run("a", before), Run("b", after))
-        outputs += [json.dumps(contrast_json(found), allow_nan=False), contrast_markdown(found)]
-        if found.matches:
-            print_contrast(found, make_console(text))
+        outputs += [json.dumps(contrast_json(found), allow_nan=False)]
+        outputs += [write(contrast_document(found)) for write in (as_text, markdown.write, html.write)]
     assert {match.verdict for match in found.matches} <= {"inconclusive", "same"}
-    assert not any("\x1b[2J" in output for output in [*outputs, text.getvalue()])
+    assert not any("\x1b[2J" in output for output in outputs)
     assert decode(encode(record), "file") == record
 
 
 @seeded(3)
-@given(odd_records(kinds=("result", "sweep")))
+@given(odd_records(kinds=("result", "sweep", "with means")))
 def test_a_file_that_loads_can_be_rendered(records):
     pytest.importorskip("jinja2")
     pytest.importorskip("matplotlib")
-    from truecycles.report.html import render
+    from truecycles.report.page import render
 
     original, run = (Run("a", record) for record in records)
     assert "<script" not in render([run], [contrast(original, run)])

@@ -8,11 +8,12 @@ import sys
 
 import pytest
 from msgspec.structs import replace
-from support.saved import FILES, MARKUP, scaled, with_text
+from support.saved import FILES, MARKUP, scaled, with_means, with_text
 
 import truecycles as tc
 from truecycles.records import Suite
 from truecycles.report.export import export
+from truecycles.report.export.harnesses import pytest_stats
 
 SUITE = tc.load(FILES["suite"])
 TEST = "tests/test_io.py::test_parse[big]"
@@ -71,6 +72,20 @@ def test_the_statistics_are_those_that_pytest_benchmark_computes(count):
     expected = theirs.as_dict()
     assert ours["outliers"] == expected.pop("outliers")
     assert {field: ours[field] for field in expected} == pytest.approx(expected, rel=1e-12, abs=0)
+
+
+def test_a_mean_is_the_whole_mean():
+    result = with_means(rare=2)
+    stats = json.loads(export(result, "pytest-benchmark"))["benchmarks"][0]["stats"]
+    assert [stats[key] for key in ("mean", "median", "ops")] == pytest.approx([20e-6, 10e-6, 50_000])
+    assert json.loads(export(result, "google"))["benchmarks"][0]["real_time"] == pytest.approx(20_000)
+    cycles = json.loads(export(result, "bencher"))["parse"]["estimated-cycles"]
+    assert cycles == {"value": 60_000, "lower_value": 59_400, "upper_value": 60_600}
+    assert next(csv.DictReader(io.StringIO(export(result, "csv"))))["cycles_mean"] == "60000.0"
+
+
+def test_against_a_file_of_medians_both_means_are_of_the_kept_samples():
+    assert pytest_stats(with_means(rare=2), scaled())["mean"] == pytest_stats(scaled())["mean"]
 
 
 def test_a_tests_labels_reach_pytest_benchmark():

@@ -15,7 +15,8 @@ from truecycles.stats.contrast import Run, contrast
 pytest.importorskip("jinja2")
 pytest.importorskip("matplotlib")
 
-from truecycles.report import html
+from truecycles.report.content import files
+from truecycles.report.page import render
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 
@@ -40,15 +41,15 @@ def report():
     sweep, comparison = tc.load(FILES["sweep"]), tc.load(FILES["comparison"])
     before = Run(MARKUP, Suite(records=[with_text(MARKUP), comparison, sweep]))
     after = Run("b.json", Suite(records=[with_text(MARKUP, 2)]))
-    return html.render([before, after], [contrast(before, after)])
+    return render([before, after], [contrast(before, after)])
 
 
 def test_the_report_has_each_kind_of_chart_and_the_figures(report):
     text = Page(report).text
-    charts = ["Distributions", "Samples over time", "Core clock over time", "Cycles per element"]
+    titles = ["Distributions", "Samples over time", "Core clock over time", "Cycles per element"]
     figures = ["+49.40% to +50.60%", "1.76× to 2.27×", "3.00 cycles per element", "estimated at 3.00 GHz"]
     assert [
-        part for part in [*charts, *figures, "Machine", "python"] if part.lower() not in text.lower()
+        part for part in [*titles, *figures, "Machine", "python"] if part.lower() not in text.lower()
     ] == []
 
 
@@ -74,8 +75,8 @@ def test_the_command_writes_the_report_and_keeps_json_clean(capfd, tmp_path):
 
 
 def test_a_large_suite_has_every_row_and_a_bounded_number_of_charts(monkeypatch):
-    monkeypatch.setattr(html, "MAX_CHARTED", 1)
-    page = Page(html.render([Run("a", Suite(records=[scaled(name=f"n{i}") for i in range(50)]))]))
+    monkeypatch.setattr(files, "MAX_CHARTED", 1)
+    page = Page(render([Run("a", Suite(records=[scaled(name=f"n{i}") for i in range(50)]))]))
     assert page.tags.count("svg") == 3
     assert "n49" in page.text
 
@@ -84,19 +85,20 @@ def test_a_large_suite_has_every_row_and_a_bounded_number_of_charts(monkeypatch)
 _MEASURE = """<script>document.title = JSON.stringify([
   [...document.querySelectorAll("svg")].filter(chart => chart.getBBox().height > 100).length,
   document.documentElement.scrollWidth <= innerWidth,
+  [...document.querySelectorAll(".scroll")].filter(table => table.scrollWidth > table.clientWidth).length,
   performance.getEntriesByType("resource").length,
   document.images.length + document.scripts.length - 1,
 ])</script>"""
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="needs Chromium")
-@pytest.mark.parametrize("width", [500, 1200])
-def test_chromium_draws_every_chart_within_the_window_and_fetches_nothing(report, tmp_path, width):
+@pytest.mark.parametrize("width", [500, 920, 1200])
+def test_chromium_draws_every_chart_and_table_within_the_window_and_fetches_nothing(report, tmp_path, width):
     page = tmp_path / "report.html"
     page.write_text(re.sub("<meta http-equiv.*>", "", report) + _MEASURE, encoding="utf-8")
     flags = ["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking"]
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND", "--no-proxy-server", f"--window-size={width},900"]
     command = [CHROMIUM, *flags, f"--user-data-dir={tmp_path / 'profile'}", "--dump-dom", page.as_uri()]
     dom = subprocess.run(command, capture_output=True, encoding="utf-8", check=True, timeout=120).stdout
-    assert f"<title>[{report.count('<svg')},true,0,0]</title>" in dom
+    assert f"<title>[{report.count('<svg')},true,0,0,0]</title>" in dom
     assert escape("<script>alert(1)</script>") in dom

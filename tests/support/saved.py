@@ -41,6 +41,18 @@ def scaled(factor=1.0, *, hz=3e9, **changes):
     return replace(result, **{**figures, "samples": samples, "hz": hz, **changes})
 
 
+def with_means(factor=1.0, *, rare=1.0, threads=1.0, **changes):
+    """As `scaled`, with an interval for the means. They are `rare` times the medians."""
+
+    def whole(stat):
+        mean = stat.median * rare
+        return replace(stat, mean=mean, mean_low=mean * 0.99, mean_high=mean * 1.01)
+
+    result = scaled(factor)
+    figures = {"seconds": whole(result.seconds), "cycles": whole(result.cycles)}
+    return replace(result, **{**figures, "all_cycles": _times(figures["cycles"], threads), **changes})
+
+
 def with_text(text, factor=1.0):
     """A result that holds `text` wherever a file can hold text."""
     result = scaled(factor)

@@ -14,8 +14,9 @@ from truecycles.cli import shared
 from truecycles.errors import InputError
 from truecycles.gate.run import Request, gate
 from truecycles.options import check_number
+from truecycles.report import markdown, terminal
 from truecycles.report.console import make_console
-from truecycles.report.gate import gate_markdown, print_gate
+from truecycles.report.content.gate import gate_document
 from truecycles.text import printable
 
 PASSES_ON = "pytest"
@@ -70,11 +71,11 @@ def run(arguments: argparse.Namespace) -> int:
             fields = {"verdict": report.verdict, **msgspec.to_builtins(report)}
             shared.write_bytes(json.dumps(fields, indent=2).encode() + b"\n")
         else:
-            print_gate(report, make_console())
+            terminal.write(gate_document(report))
     finally:
         if arguments.markdown:
             with open(arguments.markdown, "a", encoding="utf-8") as file:
-                file.write(gate_markdown(report))
+                file.write(markdown.write(gate_document(report)))
     return _STATUS[report.verdict]
 
 

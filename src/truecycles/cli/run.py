@@ -14,7 +14,6 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from truecycles.cli import shared
 from truecycles.errors import InputError
 from truecycles.results.naming import distinct
-from truecycles.results.records import Record, results_of
 from truecycles.runners.programs.commands import Command, parse_command
 from truecycles.runners.programs.launcher import CommandError, Streams
 from truecycles.runners.programs.running import Plan, Program, Report, run_programs
@@ -98,8 +97,6 @@ def run(arguments: argparse.Namespace) -> int:
             hint = "Each word was taken as a command: put a program and its arguments in one pair of quotes."
             raise CommandError(f"{error}\n{hint}") from None
     shared.deliver(record, arguments)
-    if not arguments.json:
-        _print_cpu_times(record)
     return 0
 
 
@@ -226,16 +223,3 @@ def _progress(*, drawn: bool) -> Iterator[Report]:
                 due = time.monotonic() + _REDRAW_SECONDS
 
         yield report
-
-
-def _print_cpu_times(record: Record) -> None:
-    from truecycles.report.console import make_console
-    from truecycles.report.markdown import code_span
-    from truecycles.report.summary import short_names
-    from truecycles.report.terminal import say
-    from truecycles.units import format_seconds
-
-    console, results = make_console(), results_of(record)
-    for name, result in zip(short_names(results), results, strict=True):
-        user, system = (format_seconds(result.extra[f"{mode}_seconds"]) for mode in ("user", "system"))
-        say(console, f"Mean CPU time of {code_span(name)}: {user} user, {system} system.", "dim")

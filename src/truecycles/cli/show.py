@@ -7,15 +7,13 @@ import sys
 from collections.abc import Sequence
 
 from msgspec.structs import replace
-from rich.console import Console
 
 from truecycles.cli import shared
 from truecycles.errors import InputError
-from truecycles.report.console import make_console
-from truecycles.report.contrast import contrast_json, contrast_markdown, print_contrast
+from truecycles.report import markdown, terminal
+from truecycles.report.content.contrast import contrast_json
+from truecycles.report.content.files import files_document
 from truecycles.report.export import FORMATS, export
-from truecycles.report.markdown import code_span
-from truecycles.report.terminal import print_record, say
 from truecycles.results.naming import by_name
 from truecycles.results.records import Record, Suite
 from truecycles.results.storage import encode, load, write_atomically
@@ -41,11 +39,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         shared.write_bytes(_as_json(runs, contrasts))
     elif arguments.export == "markdown" and contrasts:
-        shared.write_bytes("\n".join(map(contrast_markdown, contrasts)).encode())
+        shared.write_bytes(markdown.write(files_document(runs, contrasts)).encode())
     elif arguments.export:
         shared.write_bytes(export(_joined(runs), arguments.export).encode())
     else:
-        _print(runs, contrasts, make_console())
+        terminal.write(files_document(runs, contrasts))
     return 0
 
 
@@ -68,28 +66,6 @@ def _joined(runs: Sequence[Run]) -> Record:
     )
 
 
-def _print(runs: Sequence[Run], contrasts: Sequence[Contrast], console: Console) -> None:
-    """A file with nothing to compare is printed whole."""
-    first = runs[0]
-    if not contrasts:
-        print_record(first.record, console)
-    elif not any(each.matches for each in contrasts):
-        _print_whole(first, "", console)
-        console.print()
-    for number, (other, each) in enumerate(zip(runs[1:], contrasts, strict=True)):
-        if number:
-            console.print()
-        if each.matches:
-            print_contrast(each, console)
-        else:
-            _print_whole(other, f" has no benchmark in common with {code_span(first.label)}", console)
-
-
-def _print_whole(run: Run, remark: str, console: Console) -> None:
-    say(console, f"{code_span(run.label)}{remark}:\n", "bold")
-    print_record(run.record, console)
-
-
 def _write_report(
     path: str, inputs: Sequence[str], runs: Sequence[Run], contrasts: Sequence[Contrast]
 ) -> None:
@@ -100,7 +76,7 @@ def _write_report(
     ):
         raise InputError(f"--html would overwrite {path}: give the report a name such as report.html")
     try:
-        from truecycles.report.html import render
+        from truecycles.report.page import render
     except ModuleNotFoundError as error:
         raise InputError(
             f"--html needs the `report` extra ({error}). In truecycles' source folder run "

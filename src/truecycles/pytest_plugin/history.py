@@ -56,8 +56,8 @@ def breaches(contrast: Contrast, limits: Sequence[Limit]) -> Iterator[str]:
     for name in contrast.only_candidate:
         yield f"{short_name(name, 200)} is not in the stored run, so it cannot pass"
     for match in contrast.matches:
-        before, after = pytest_stats(match.before), pytest_stats(match.after)
-        own = match.after.extra.get("threshold")
+        before, after = pytest_stats(match.before, match.after), pytest_stats(match.after, match.before)
+        own = match.after.test.threshold if match.after.test else None
         for field, amount, relative in limits:
             amount = own if relative and own is not None else amount
             if after[field] - before[field] > amount * (before[field] if relative else 1):

@@ -3,23 +3,21 @@
 from __future__ import annotations
 
 import argparse
-import io
 import json
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pytest
-from rich.console import Console
 
 from truecycles.errors import InputError
 from truecycles.gate.git import commit_info
 from truecycles.pytest_plugin.history import History, breaches
-from truecycles.pytest_plugin.tables import print_tables
-from truecycles.report.console import make_console
-from truecycles.report.contrast import print_contrast
+from truecycles.pytest_plugin.tables import tables
+from truecycles.report.content.contrast import contrast_document
+from truecycles.report.document import Document, Note
 from truecycles.report.export.harnesses import pytest_benchmark
-from truecycles.report.terminal import say
+from truecycles.report.terminal import as_text
 from truecycles.results.naming import by_name
 from truecycles.results.records import Comparison, Result, Suite
 from truecycles.results.storage import write_atomically
@@ -66,24 +64,19 @@ class Summary:
         return 1 if self._failures else 0
 
     def show(self, reporter: pytest.TerminalReporter) -> None:
-        text = io.StringIO()
-        console = make_console(text)
+        document: Document = []
         if self._records and not self._flags.quiet:
-            self._print_figures(console)
-        for note in self._notes:
-            say(console, printable(note))
+            document += tables(self._records, self._flags)
+            if self._config.pluginmanager.has_plugin("dsession"):
+                document.append(Note("remark", _SIDE_BY_SIDE))
+            if self._contrast and self._contrast.matches:
+                document += contrast_document(self._contrast)
+        document += [Note("footnote", note) for note in self._notes]
         reporter.section("truecycles")
-        reporter.write(text.getvalue())
+        if document:
+            reporter.line(as_text(document))
         for failure in self._failures:
             reporter.line(printable(f"FAILED {failure}"), red=True)
-
-    def _print_figures(self, console: Console) -> None:
-        print_tables(self._records, self._flags, console)
-        if self._config.pluginmanager.has_plugin("dsession"):
-            say(console, _SIDE_BY_SIDE)
-        if self._contrast and self._contrast.matches:
-            console.print()
-            print_contrast(self._contrast, console)
 
     def _find_baseline(self) -> Run | None:
         wanted = self._flags.compare

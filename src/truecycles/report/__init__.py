@@ -1,1 +1,1 @@
-"""Terminal, HTML and exported views of records."""
+"""Presentation. `content` fills the model in `document`; `terminal`, `markdown` and `html` write it."""

@@ -1,217 +1,111 @@
-"""One self-contained page: no scripts, and nothing fetched. It needs the `report` extra."""
+"""Writes a document as HTML. Without charts it needs no other package, and suits a notebook."""
 
 import math
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from itertools import groupby
-from operator import itemgetter
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from html import escape
 
-import jinja2
-from markupsafe import Markup, escape
+from truecycles.report.document import Block, Chart, Column, Document, Listing, Note, Ruling, Table, Verbatim
+from truecycles.text import printable
 
-from truecycles import __version__
-from truecycles.report import plots, summary
-from truecycles.report.contrast import contrast_table, match_names, ratio_cells, sides, spread_note, unmatched
-from truecycles.report.grouping import grouped
-from truecycles.results.hardware import hardware_of
-from truecycles.results.provenance import source_text
-from truecycles.results.records import Caveat, Change, Comparison, Machine, Result, Sweep, results_of
-from truecycles.stats.contrast import Contrast, Match, Run
-from truecycles.text import printable, short_name
-from truecycles.units import format_bytes, format_hz
+Draw = Callable[[Chart], str]
 
-MAX_CHARTED = 40
-"""Benchmarks with charts of their own, in each file and each contrast. The tables hold them all."""
+# Notebooks have none of the page's style sheet.
+_STYLES = {
+    "number": "",
+    "text": ' style="text-align:left"',
+    "sketch": ' style="white-space:pre;font-family:monospace"',
+}
+_AXIS_PIXELS = 150
+_LONG_WORD = re.compile(r"\S{25,}")
+_JOINT = re.compile(r"(?<=[_/:.,=])(?=[^\W\d_])|(?<=\w)(?=[(\[])")
 
 
-class Chart(NamedTuple):
-    title: str
-    svg: str
-    legend: Sequence[str] = ()
-    wide: bool = False
+def write(document: Document, draw: Draw | None = None) -> str:
+    """`draw` makes a chart's SVG. With it, charts take the place of sketches."""
+    blocks = "".join(_block(block, draw) for block in document)
+    # The classes keep a notebook from typesetting a name with dollar signs as mathematics.
+    return f'<div class="truecycles tex2jax_ignore mathjax_ignore">{blocks}</div>'
 
 
-class Ratio(NamedTuple):
-    cells: list[str]
-    """The name first, the verdict last."""
-    marks: tuple[float, ...]
-    """Where the ratio and the ends of its interval lie, in percent of the axis. Empty if there is none."""
+def inline(part: str) -> str:
+    """A long word gets places to break between its parts, so that it need not break within one."""
+    text = _LONG_WORD.sub(lambda word: _JOINT.sub("\0", word[0]), printable(part))
+    text = escape(text).replace("\0", "<wbr>")
+    tag = "code" if isinstance(part, Verbatim) else "strong" if isinstance(part, Ruling) else ""
+    return f"<{tag}>{text}</{tag}>" if tag else text
 
 
-class Ratios(NamedTuple):
-    headings: list[str]
-    rows: list[Ratio]
-    margin: tuple[float, ...]
+def _block(block: Block, draw: Draw | None) -> str:
+    if isinstance(block, Note):
+        text = "".join(map(inline, block.parts))
+        text = f"<small>{text}</small>" if block.role == "footnote" else text
+        return f'<p class="{block.role} {_verdicts(block.parts)}">{text}</p>\n'
+    if isinstance(block, Table):
+        return _table(block, charts=bool(draw))
+    if isinstance(block, Listing):
+        return (
+            "" if draw and block.sketch else "<pre>" + escape(printable(block.text, keep="\n\t")) + "</pre>\n"
+        )
+    if not draw:
+        return ""
+    heading = f"<h3>{inline(Verbatim(block.name))}</h3>" if block.name else ""
+    return f'{heading}<div class="charts">{"".join(_figure(chart, draw) for chart in block.make())}</div>\n'
 
 
-@dataclass(kw_only=True)
-class Section:
-    title: str
-    subject: str = ""
-    table: summary.Table | None = None
-    ratios: Ratios | None = None
-    findings: list[str] = field(default_factory=list)
-    unmatched: dict[str, list[str]] = field(default_factory=dict)
-    warnings: list[tuple[str, Caveat]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    charts: list[Chart] = field(default_factory=list)
-    details: list[tuple[str, list[Chart]]] = field(default_factory=list)
+def _verdicts(parts: Iterable[str]) -> str:
+    return " ".join(escape(part.word) for part in parts if isinstance(part, Ruling))
 
 
-class _Allowance:
-    """Bounds the time and size of a report on a large suite."""
-
-    def __init__(self) -> None:
-        self._left = MAX_CHARTED
-
-    def take(self, wanted: int, section: Section) -> int:
-        granted = min(wanted, self._left)
-        self._left -= granted
-        if granted < wanted:
-            section.notes.append(f"Only the first {MAX_CHARTED} benchmarks have charts of their own.")
-        return granted
-
-
-def render(runs: Sequence[Run], contrasts: Sequence[Contrast] = ()) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("truecycles.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: printable(value) if type(value) is str else value,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(svg=Markup, with_code=_with_code)
-    machines = [results_of(run.record)[0].machine for run in runs]
-    facts = list(map(_machine_facts, machines))
-    return environment.get_template("report.html").render(
-        labels=[run.label for run in runs],
-        machine=machines[0],
-        contrasts=[_contrast_section(contrast) for contrast in contrasts],
-        files=[(run.label, _sections(run)) for run in runs],
-        facts=[(key, [each[key] for each in facts]) for key in facts[0] if any(each[key] for each in facts)],
-        version=__version__,
-    )
-
-
-def _with_code(text: str) -> Markup:
-    """Escaped, with what stands between backticks set as code."""
-    return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(escape(printable(text)))))
-
-
-def _sections(run: Run) -> list[Section]:
-    allowance = _Allowance()
-    return [
-        _sweep_section(group, allowance) if isinstance(group, Sweep) else _results_section(group, allowance)
-        for group in grouped(run.record)
-    ]
-
-
-def _results_section(group: Comparison | list[Result], allowance: _Allowance) -> Section:
-    results = group.results if isinstance(group, Comparison) else group
-    names, table = summary.short_names(results), summary.results_table(results)
-    section = Section(
-        title="Comparison" if isinstance(group, Comparison) else "Results",
-        table=summary.Table(table.headings[:-1], [row[:-1] for row in table.rows]),
-        warnings=summary.named_warnings(results),
-        notes=[" ".join(summary.conditions_text(results))],
-    )
-    charted = allowance.take(len(results), section)
-    if isinstance(group, Comparison):
-        section.ratios = _comparison_ratios(group, names)
-        if charted and len(results) <= plots.SERIES:
-            section.charts.append(Chart("Distributions", plots.distribution(results, wide=True), names, True))
-    if charted:
-        section.charts.append(_clock_chart(results, in_turns=isinstance(group, Comparison)))
-    for name, result in zip(names[:charted], results, strict=False):
-        spread = Chart("Distribution, with the median dashed", plots.distribution([result]))
-        order = Chart("Samples over time; grey ones were disturbed and left out", plots.timeline(result))
-        section.details.append((name, [spread, order]))
-    return section
-
-
-def _comparison_ratios(comparison: Comparison, names: list[str]) -> Ratios:
-    rows = []
-    for name, change in zip(names[1:], comparison.changes, strict=True):
-        ratio, interval = ratio_cells(change.ratio, change.low, change.high)
-        rows.append([name, ratio, interval if change.pairs > 1 else "n/a", change.verdict])
-    table = summary.Table([f"against {names[0]}", "time change", "95% interval", "verdict"], rows)
-    return _ratios(table, comparison.changes, comparison.margin)
-
-
-def _sweep_section(sweep: Sweep, allowance: _Allowance) -> Section:
-    section = Section(
-        title="Sweep",
-        subject=short_name(sweep.name),
-        table=summary.sweep_table(sweep),
-        findings=[f"Fit: {summary.fit_text(sweep)}.", *map(summary.step_text, sweep.steps)],
-        warnings=[("", warning) for warning in sweep.warnings],
-        notes=[" ".join(summary.conditions_text(sweep.results))],
-    )
-    if allowance.take(1, section):
-        section.charts = [
-            Chart("Cycles by size", plots.sweep_total(sweep), ["measured", "fitted line"]),
-            Chart("Cycles per element, with 95% intervals", plots.sweep_per_element(sweep)),
-            _clock_chart(sweep.results, in_turns=True),
+def _table(table: Table, *, charts: bool) -> str:
+    columns = [column for column in table.columns if not (charts and column.kind == "sketch")]
+    head = "".join(f'<th scope="col"{_STYLES[c.kind]}>{inline(c.heading)}</th>' for c in columns)
+    marks = _marks(table) if charts and table.changes else []
+    if marks:
+        head += '<th scope="col" class="axis"><div><span>← faster</span><span>slower →</span></div></th>'
+    # A narrow page shows each cell under its own heading.
+    labels = [f' data-heading="{escape(printable(c.heading))}"' if charts else "" for c in columns]
+    rows = ""
+    for row, cells in enumerate(zip(*(column.cells for column in columns), strict=True)):
+        data = [
+            f"<td{_STYLES[c.kind]}{label}>{inline(cell)}</td>"
+            for c, label, cell in zip(columns, labels, cells, strict=True)
         ]
-    return section
+        rows += f'<tr class="{_verdicts(cells)}">{"".join(data + marks[row : row + 1])}</tr>\n'
+    frame = (
+        f'<div class="scroll" style="--needs:{sum(map(_pixels, columns)) + _AXIS_PIXELS * bool(marks)}px">'
+    )
+    return f"{frame}<table><thead><tr>{head}</tr></thead><tbody>\n{rows}</tbody></table></div>\n"
 
 
-def _contrast_section(contrast: Contrast) -> Section:
-    section = Section(title="Change", subject=f"A: {contrast.baseline}  →  B: {contrast.candidate}")
-    if not contrast.matches:
-        section.findings = ["These files have no benchmark in common."]
-        return section
-    section.ratios = _ratios(contrast_table(contrast), contrast.matches, contrast.margin)
-    lone = groupby(unmatched(contrast), itemgetter(0))
-    section.unmatched = {letter: [name for _, name in pairs] for letter, pairs in lone}
-    section.warnings = [("", warning) for warning in contrast.warnings]
-    sources = ", and ".join(f"{source_text(side)} in {letter}" for letter, _, side in sides(contrast))
-    section.notes = [f"Cycles are {sources}. {spread_note(contrast)}"]
-    charted = _Allowance().take(len(contrast.matches), section)
-    section.charts = [
-        Chart(name, plots.distribution([match.before, match.after]), ["A", "B"])
-        for name, match in zip(match_names(contrast)[:charted], contrast.matches, strict=False)
-    ]
-    return section
+def _pixels(column: Column) -> int:
+    """About how wide a column must be. Headings and text can wrap."""
+    longest = max(map(len, [*column.cells, *column.heading.split()]), default=0)
+    return 16 + 8 * (longest if column.kind == "number" else min(longest, 22))
 
 
-def _clock_chart(results: Sequence[Result], *, in_turns: bool) -> Chart:
-    return Chart("Core clock over time", plots.clock(results, in_turns=in_turns), wide=True)
-
-
-def _ratios(table: summary.Table, changes: Sequence[Change | Match], margin: float) -> Ratios:
-    """One logarithmic axis for all rows, with no change in the middle."""
-    logs = [[math.log(r) for r in (c.ratio, c.low, c.high) if r] for c in changes]
-    band = [math.log(1 - min(margin, 0.99)), math.log(1 + min(margin, 0.99))]
+def _marks(table: Table) -> list[str]:
+    """A cell for each row, on one logarithmic axis with no change in the middle."""
+    logs = [[math.log(r) for r in (c.low, c.high, c.ratio) if r] if c else [] for c in table.changes]
+    band = [math.log(1 + sign * min(table.margin, 0.99)) for sign in (-1, 1)]
     reach = max(1e-3, -2 * band[0], *(abs(value) for row in logs for value in row))
 
-    def places(values: list[float]) -> tuple[float, ...]:
-        return tuple(round(50 + 47 * value / reach, 2) for value in values)
+    def mark(kind: str, low: float, high: float) -> str:
+        left, right = 50 + 47 * low / reach, 50 - 47 * high / reach
+        return f'<i class="{kind}" style="left:{left:.2f}%;right:{right:.2f}%"></i>'
 
-    rows = [
-        Ratio(cells, places(row) if len(row) == 3 else ())
-        for cells, row in zip(table.rows, logs, strict=True)
-    ]
-    return Ratios(table.headings, rows, places(band))
+    cells = []
+    for change, row in zip(table.changes, logs, strict=True):
+        marks = mark("margin", *band) + mark("zero", 0, 0)
+        marks += mark("interval", *row[:2]) + mark("ratio", row[2], row[2]) if len(row) == 3 else ""
+        cells.append(f'<td class="axis {change.verdict if change else ""}" aria-hidden="true">{marks}</td>')
+    return cells
 
 
-def _machine_facts(machine: Machine) -> dict[str, str]:
-    hardware = hardware_of(machine)
-    kinds = {"data": "d", "instruction": "i"}
-    caches = [f"L{c.level}{kinds.get(c.type or '', '')} {format_bytes(c.size or 0)}" for c in hardware.caches]
-    counts = [(hardware.cores, "cores"), (hardware.threads, "threads")]
-    rate = format_hz(machine.tick_hz) if machine.tick_hz >= 1e9 else f"{machine.tick_hz / 1e6:.2f} MHz"
-    return {
-        "Processor": machine.processor_name,
-        "Architecture": ", ".join(filter(None, [hardware.architecture, hardware.level])),
-        "Topology": ", ".join(f"{noun}: {count}" for count, noun in counts if count),
-        "Caches": ", ".join(caches),
-        "Hypervisor": hardware.hypervisor or "",
-        "Timer": f"{machine.tick_source} at {rate}",
-        "Python": machine.python,
-        "System": machine.system,
-        "Measured": f"{machine.date}, by truecycles {machine.truecycles}",
-    }
+def _figure(chart: Chart, draw: Draw) -> str:
+    keys = "".join(
+        f'<span class="key"><i style="background:var(--series{colour})"></i>{inline(name)}</span>'
+        for colour, name in enumerate(chart.legend)
+    )
+    plot = f'<div class="plot" role="img" aria-label="{escape(printable(chart.title))}">{draw(chart)}</div>'
+    return f"<figure><figcaption><span>{inline(chart.title)}</span>{keys}</figcaption>{plot}</figure>"

@@ -1,53 +1,87 @@
-"""Markdown in which users' text stays text."""
+"""Writes a document as Markdown, in which users' text stays text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from truecycles.results.records import Caveat
+from truecycles.report.document import Document, Gallery, Listing, Note, Ruling, Table, Verbatim
 from truecycles.text import printable
 
 _MARKUP = str.maketrans({mark: f"\\{mark}" for mark in "\\`*_[]<>&#~$@!"})
+_BULLETED = ("finding", "warning")
 
 
-def document(*blocks: Sequence[str]) -> str:
-    """Blocks of lines, with a blank line between those that have any."""
-    return "\n\n".join("\n".join(lines) for lines in blocks if lines) + "\n"
+class OutputLine(NamedTuple):
+    role: str
+    """A note's, or "header" for a table's first line."""
+    parts: list[str]
+    """Ready to print. Verdicts are still `Ruling`s."""
 
 
-def prose(text: str) -> str:
-    return printable(text).translate(_MARKUP)
+def write(document: Document) -> str:
+    """The conclusion comes first, where the reader of a pull request starts."""
+    ordered = sorted(document, key=lambda block: not (isinstance(block, Note) and block.role == "conclusion"))
+    text, previous = "", ""
+    for role, parts in lay_out(ordered, _escaped, lambda table: table_lines(table, _escaped)):
+        if role == previous == "footnote":  # at the start of a line, a machine's name could open a list
+            text = text[:-1] + " "
+        strong = role == "conclusion"
+        text += "".join(f"**{part}**" if strong and isinstance(part, Ruling) else part for part in parts)
+        text, previous = text + "\n", role
+    return text
 
 
-def warning_item(subject: str, warning: Caveat) -> str:
-    return f"- Warning ({prose(warning.code)}){subject}: {prose(f'{warning.message} {warning.remedy}')}"
+def lay_out(
+    document: Document, escape: Callable[[str], str], tabulate: Callable[[Table], list[OutputLine]]
+) -> Iterator[OutputLine]:
+    """Blocks have an empty line between them, except list items or footnotes that follow their like."""
+    previous = None
+    for block in document:
+        if isinstance(block, Gallery):
+            continue
+        role = block.role if isinstance(block, Note) else ""
+        if previous is not None and not (role == previous and role in (*_BULLETED, "footnote")):
+            yield OutputLine("", [])
+        previous = role
+        if isinstance(block, Note):
+            yield OutputLine(
+                role, ["- " * (role in _BULLETED), *(inline(part, escape) for part in block.parts)]
+            )
+        elif isinstance(block, Listing):
+            fence = _fence(block.text, 3)
+            yield OutputLine("", ["\n".join([fence, printable(block.text, keep="\n\t"), fence])])
+        else:
+            yield from tabulate(block)
 
 
-def code_span(text: str) -> str:
-    """One line of text as inline code, whatever backticks it holds."""
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence} {text} {fence}" if "`" in text or not text else f"{fence}{text}{fence}"
+def inline(part: str, escape: Callable[[str], str] = str) -> str:
+    text = printable(part)
+    if isinstance(part, Verbatim):
+        fence = _fence(text, 1)
+        return f"{fence} {text} {fence}" if "`" in text or not text else f"{fence}{text}{fence}"
+    return Ruling(text) if isinstance(part, Ruling) else escape(text)
 
 
-def table_lines(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], left: Sequence[int] = (0,)
-) -> list[str]:
-    """A table that also lines up as plain text. Columns align right, except those in `left`."""
-    cells = [[cell.replace("|", r"\|") for cell in row] for row in (headings, *rows)]
-    widths = [max(2, *map(cell_len, column)) for column in zip(*cells, strict=True)]
-    is_left = [index in left or index - len(widths) in left for index in range(len(widths))]
+def table_lines(table: Table, escape: Callable[[str], str] = str) -> list[OutputLine]:
+    """A table that also lines up as plain text."""
+    columns = []
+    for heading, cells, kind in table.columns:
+        texts = [inline(cell, escape).replace("|", r"\|") for cell in (heading, *cells)]
+        width = max(2, *map(cell_len, texts))
+        gaps = [" " * (width - cell_len(text)) for text in texts]
+        padded = [g + t if kind == "number" else t + g for t, g in zip(texts, gaps, strict=True)]
+        rule = f"{'-' * (width + 1)}:" if kind == "number" else f":{'-' * (width + 1)}"
+        columns.append([f" {padded[0]} ", rule, *(f" {text} " for text in padded[1:])])
+    rows = enumerate(zip(*columns, strict=True))
+    return [OutputLine("" if number else "header", [f"|{'|'.join(row)}|"]) for number, row in rows]
 
-    def line(row: Sequence[str]) -> str:
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        padded = (
-            cell + gap if at_left else gap + cell
-            for cell, gap, at_left in zip(row, gaps, is_left, strict=True)
-        )
-        return f"| {' | '.join(padded)} |"
 
-    rule = "|".join(
-        f":{'-' * (width + 1)}" if at_left else f"{'-' * (width + 1)}:"
-        for width, at_left in zip(widths, is_left, strict=True)
-    )
-    return [line(cells[0]), f"|{rule}|", *map(line, cells[1:])]
+def _escaped(text: str) -> str:
+    return text.translate(_MARKUP)
+
+
+def _fence(text: str, shortest: int) -> str:
+    """More backticks than the text has in a row."""
+    return "`" * max(shortest, 1 + max(map(len, re.findall("`+", text)), default=0))

@@ -15,6 +15,10 @@ class Cost(Struct, frozen=True):
     cycles: float | None
     seconds: float
     all_cycles: float | None = None
+    per: float = 1
+    """What the figures are divided by."""
+    gc: bool | None = None
+    shared_core: bool | None = None
 
 
 class Finding(Struct, frozen=True, kw_only=True):

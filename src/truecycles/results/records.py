@@ -153,14 +153,15 @@ class _Record(Struct, frozen=True, kw_only=True, tag_field="kind"):
         save(self, path)  # type: ignore[arg-type]
 
     def __repr__(self) -> str:
-        from truecycles.report.summary import describe  # seam
+        from truecycles.report.content.records import describe  # seam
 
         return describe(self)  # type: ignore[arg-type]
 
     def _repr_html_(self) -> str:
-        from truecycles.report.notebook import as_html  # seam
+        from truecycles.report import html  # seam
+        from truecycles.report.content.records import record_document  # seam
 
-        return as_html(self)  # type: ignore[arg-type]
+        return html.write(record_document(self))  # type: ignore[arg-type]
 
 
 class Result(_Record, frozen=True, kw_only=True, tag="result"):

@@ -1,10 +1,15 @@
-"""The custom formats of github-action-benchmark and Bencher, which can carry cycles."""
+"""The custom formats of github-action-benchmark and Bencher, which can carry cycles.
+
+They raise alarms on their one value, so that is the figure that verdicts are about.
+"""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from truecycles.report.summary import conditions_text
+from truecycles.report.content.conditions import conditions_text
+from truecycles.report.content.figures import bounds, centre
 from truecycles.results.records import Result, Stat
+from truecycles.text import printable
 from truecycles.units import format_count
 
 
@@ -25,7 +30,7 @@ def github(results: dict[str, Result]) -> list[dict[str, Any]]:
             "unit": measure.unit,
             "value": measure.value,
             "range": f"{format_count(measure.low)} to {format_count(measure.high)}",
-            "extra": "\n".join(conditions_text([result])),
+            "extra": "\n".join(map(printable, conditions_text([result]))),
         }
         for name, result in results.items()
         for measure in _measures(result)
@@ -55,4 +60,6 @@ def _measures(result: Result) -> Iterator[_Measure]:
     ]
     for name, unit, stat, scale in quantities:
         if stat:
-            yield _Measure(name, unit, stat.median * scale, stat.low * scale, stat.high * scale)
+            mean = stat.mean_low is not None
+            figures = (centre(stat, mean), *bounds(stat, mean))
+            yield _Measure(name, unit, *((figure or 0) * scale for figure in figures))

@@ -3,14 +3,16 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import compress
 from statistics import fmean, median, stdev
 from typing import Any
 
+from truecycles.report.content.figures import by_mean, centre
 from truecycles.results.hardware import hardware_of
 from truecycles.results.labels import plain
 from truecycles.results.naming import distinct
 from truecycles.results.provenance import source_text
-from truecycles.results.records import Machine, Result
+from truecycles.results.records import BenchmarkTest, Machine, Result
 from truecycles.stats.intervals import quantile
 from truecycles.text import short_name
 
@@ -116,25 +118,26 @@ def _machine_info(machine: Machine) -> Json:
 
 
 def _pytest_entry(name: str, result: Result) -> Json:
-    extra, settings = result.extra, result.settings
-    given = extra.get("extra_info")
+    test, settings = result.test or BenchmarkTest(), result.settings
     cycles = {"cycles": result.cycles and result.cycles.median, "cycle_source": result.cycle_source}
     return {
-        "group": None if extra.get("group") is None else str(extra["group"]),
+        "group": None if test.group is None else str(test.group),
         "name": result.name,
         "fullname": name,
-        "params": plain(extra.get("params")),
-        "param": plain(extra.get("param")),
-        "extra_info": plain(given) if isinstance(given, dict) else {},
+        "params": plain(test.params),
+        "param": test.param,
+        "extra_info": plain(test.extra_info),
         "options": {"disable_gc": not settings.gc, "timer": "truecycles", "max_time": settings.budget},
         "stats": pytest_stats(result),
         "truecycles": cycles,
     }
 
 
-def pytest_stats(result: Result) -> Json:
+def pytest_stats(result: Result, *rivals: Result) -> Json:
+    """`mean` and `ops` cover every call, if the result and its rivals do. The rest is of the kept samples."""
     data = _seconds(result)
     mean, deviation = fmean(data), stdev(data) if len(data) > 1 else 0.0
+    whole = max(result.seconds.mean, _SMALLEST_SECONDS) if by_mean(result, *rivals) else mean
     q1, q3 = _quartiles(data)
     fence = 1.5 * (q3 - q1)
     within = [value for value in data if q1 - fence <= value <= q3 + fence] or data
@@ -142,7 +145,7 @@ def pytest_stats(result: Result) -> Json:
     return {
         "min": min(data),
         "max": max(data),
-        "mean": mean,
+        "mean": whole,
         "stddev": deviation,
         "rounds": len(data),
         "median": median(data),
@@ -154,7 +157,7 @@ def pytest_stats(result: Result) -> Json:
         "outliers": f"{far_from_mean};{len(data) - len(within)}",
         "ld15iqr": min(within),
         "hd15iqr": max(within),
-        "ops": 1 / mean,
+        "ops": 1 / whole,
         "total": math.fsum(data),
         "data": data,
         "iterations": result.samples.batch,
@@ -168,15 +171,18 @@ def _quartiles(data: Sequence[float]) -> tuple[float, float]:
 
 
 def _google_figures(result: Result) -> Json:
-    elapsed = max(result.seconds.median, _SMALLEST_SECONDS)
-    on_cpu = result.cycles.median / result.hz if result.cycles and result.hz and result.hz >= 1 else 0
+    samples, mean = result.samples, by_mean(result)
+    elapsed = max(centre(result.seconds, mean), _SMALLEST_SECONDS)
+    cycles = result.cycles and centre(result.cycles, mean)
+    on_cpu = cycles / result.hz if cycles and result.hz and result.hz >= 1 else 0
+    calls = samples.calls or [samples.batch] * len(samples)
     figures = {
-        "iterations": result.samples.batch * len(result.samples.kept_seconds),
+        "iterations": sum(calls if mean else compress(calls, samples.kept)),
         "real_time": elapsed * 1e9,
         "cpu_time": (on_cpu or elapsed) * 1e9,
         "time_unit": "ns",
     }
-    return figures | ({f"{result.cycle_source}_cycles": result.cycles.median} if result.cycles else {})
+    return figures | ({f"{result.cycle_source}_cycles": cycles} if result.cycles else {})
 
 
 def _google_context(result: Result) -> Json:

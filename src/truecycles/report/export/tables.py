@@ -4,10 +4,13 @@ import io
 import unicodedata
 from csv import QUOTE_NONNUMERIC, writer
 
-from truecycles.report import summary
-from truecycles.report.markdown import code_span, document, prose, table_lines, warning_item
+from truecycles.report.content.conditions import conditions_of, footnotes, phrases_of
+from truecycles.report.content.figures import warning_notes
+from truecycles.report.content.records import findings, thread_columns
+from truecycles.report.document import Column, Table, Verbatim
+from truecycles.report.markdown import write
 from truecycles.results.naming import by_name
-from truecycles.results.records import Comparison, Record, Result, Stat, Suite, Sweep, results_of
+from truecycles.results.records import Record, Result, Stat, results_of
 from truecycles.text import printable, short_name
 from truecycles.units import format_count, format_seconds
 
@@ -35,40 +38,20 @@ def csv(record: Record) -> str:
 
 
 def markdown(record: Record) -> str:
-    """The table, then the verdicts, fits and warnings that its figures should not travel without."""
-    results = results_of(record)
-    headings = [
-        "benchmark",
-        "count",
-        *(f"{unit} {field}" for unit in ("time", "cycles") for field in _SUMMARY),
+    """One table, then the verdicts, fits and warnings that its figures should not travel without."""
+    named, results = by_name(record), results_of(record)
+    columns = [
+        Column("benchmark", [Verbatim(short_name(name, 10 * len(name))) for name in named], "text"),
+        Column("count", [f"{_count(result):,}" for result in results]),
+        *(Column(f"time {f}", [format_seconds(getattr(r.seconds, f)) for r in results]) for f in _SUMMARY),
+        *(
+            Column(f"cycles {f}", [format_count(getattr(r.cycles, f, None)) for r in results])
+            for f in _SUMMARY
+        ),
+        *thread_columns(results),
+        *conditions_of(results).columns(list(map(phrases_of, results))),
     ]
-    rows = [
-        [
-            code_span(short_name(name, 10 * len(name))),
-            f"{_count(result):,}",
-            *(format_seconds(getattr(result.seconds, field)) for field in _SUMMARY),
-            *(format_count(getattr(result.cycles, field, None)) for field in _SUMMARY),
-        ]
-        for name, result in by_name(record).items()
-    ]
-    warnings = [
-        warning_item(f" for {code_span(name)}" if name else "", warning)
-        for name, warning in summary.named_warnings(results)
-    ]
-    conditions = [prose(" ".join(summary.conditions_text(results)))]
-    return document(table_lines(headings, rows), _findings(record) + warnings, conditions)
-
-
-def _findings(record: Record) -> list[str]:
-    if isinstance(record, Suite):
-        return [line for part in record.records for line in _findings(part)]
-    if isinstance(record, Sweep):
-        return [f"- {code_span(short_name(record.name))}: {summary.fit_text(record)}"]
-    if isinstance(record, Comparison):
-        baseline, *candidates = map(code_span, summary.short_names(record.results))
-        pairs = zip(candidates, record.changes, strict=True)
-        return [f"- {name} against {baseline} is {summary.change_text(change)}" for name, change in pairs]
-    return []
+    return write([Table(columns), *findings(record), *warning_notes(results), *footnotes(results)])
 
 
 def _count(result: Result) -> int:
