@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/truecycles/_native/* src/truecycles/include/*)
 
-.PHONY: run test lint benchmarks test-platforms test-sanitized test-package peers clean
+.PHONY: run test lint benchmarks test-platforms test-sanitized test-package test-wheels peers clean
 
 run: $(VENV)/.with-report
 	$(BIN)/truecycles bench -s "import json; d = {str(i): i for i in range(50)}" "json.dumps(d)" "json.dumps(d, indent=2)"
@@ -28,6 +28,9 @@ test-sanitized: $(VENV)/.with-test
 
 test-package:
 	.ci/package $(PYTHON) $(ARGS)
+
+test-wheels:
+	.ci/wheels $(ARGS)
 
 peers: $(VENV)/.with-peers
 

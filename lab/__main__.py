@@ -87,7 +87,14 @@ def macos() -> bool:
     return foreign.macos()
 
 
-ROUTES = {route.__name__.replace("_", "-"): route for route in (arm_guest, x86_guest, qemu_user, wine, macos)}
+def msvc() -> bool:
+    """compile the branches that MSVC takes, with clang"""
+    return foreign.msvc()
+
+
+ROUTES = {
+    route.__name__.replace("_", "-"): route for route in (arm_guest, x86_guest, qemu_user, wine, macos, msvc)
+}
 
 
 def main() -> int:

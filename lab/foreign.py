@@ -1,4 +1,4 @@
-"""Windows under Wine, and the macOS compile. Both take Python from conda-forge."""
+"""Windows under Wine, and the macOS and MSVC compiles. All take Python from conda-forge."""
 
 import os
 import platform
@@ -61,4 +61,17 @@ def macos() -> bool:
         output = host.BUILD / target / "_core.abi3.so"
         host.compile_core(compiler, output, f"-I{headers}", "-undefined", "dynamic_lookup")
         print(f"compiled and linked for {machine} macOS; not run")
+    return True
+
+
+def msvc() -> bool:
+    host.install("clang", "mingw-w64-x86-64-dev")
+    headers = _conda_python("win-64") / "include"
+    compiler = ["clang", "--target=x86_64-pc-windows-msvc", "-fgnuc-version=12", "-c"]
+    options = [flag for flag in host.C_FLAGS if flag != "-shared"]
+    options += ["-std=c11", "-include", host.PROJECT / "lab/as_msvc.h", f"-I{host.SOURCE / 'include'}"]
+    options += ["-isystem", headers, "-idirafter", "/usr/share/mingw-w64/include"]
+    objects = host.emptied(host.BUILD / "win-64/msvc")
+    host.run(*compiler, *options, *sorted(host.SOURCE.glob("_native/*.c")), cwd=objects)
+    print("compiled the MSVC branches for x86-64 Windows; not linked or run")
     return True

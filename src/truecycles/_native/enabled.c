@@ -22,6 +22,9 @@ static uint64_t hwcap(unsigned long key)
 #endif
 }
 
+#if defined(TC_X86) && defined(__clang__) && !defined(__GNUC__)
+__attribute__((target("xsave"))) /* clang-cl, unlike MSVC, offers _xgetbv only then */
+#endif
 static uint64_t xcr0(void)
 {
     uint64_t states = 0;
