@@ -6,8 +6,9 @@ import sys
 
 import pytest
 
-from truecycles import _core
+from truecycles import _core, tick_hz
 from truecycles.counters import system
+from truecycles.counters.clock.probe import calibrated_probe
 
 X86_FORMAT = {"event": "config:0-7", "umask": "config:8-15", "edge": "config:18", "ldlat": "config1:0-15"}
 
@@ -111,6 +112,9 @@ def kernel(tmp_path, monkeypatch):
     """A Linux with software events and nothing else, until the test adds more."""
     if sys.platform != "linux":
         pytest.skip("scripts Linux's perf events")
+    # Calibrations are kept for the process, so they must not see a scripted CPUID.
+    tick_hz()
+    calibrated_probe()
     fake = FakeKernel(tmp_path)
     fake.add_pmu("software", 1, formats={})
     fake.rates |= {(1, 1): 1, (1, 2): 0.001, (1, 3): 0.001}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from truecycles import _core
 from truecycles.counters.clock.frequency import Frequency, frequency
-from truecycles.counters.sources import Source, sources
+from truecycles.counters.sources import Availability, sources
 from truecycles.doctor.noise import Factor, noise_factors
 from truecycles.doctor.registers import Register, read_registers
 from truecycles.doctor.selftest import SelfTest, self_test
@@ -17,7 +17,7 @@ class Checkup:
     system: str
     tick_hz: float
     frequency: Frequency
-    sources: dict[str, Source]
+    sources: dict[str, Availability]
     noise: list[Factor]
     registers: list[Register]
     self_test: SelfTest

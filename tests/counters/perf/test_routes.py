@@ -121,6 +121,12 @@ def test_a_short_block_on_a_hybrid_is_not_scaled_for_the_cost_of_reading(hybrid,
     assert counters["cycles"] == (2 + 2 * on_big) * sum(nanoseconds + 100 * count for count in reads)
 
 
+@pytest.mark.parametrize("idle_span", [2000, 2600, 5150])
+def test_a_sample_on_a_hybrid_is_exact_however_long_the_idle_kind_was_enabled(hybrid, idle_span):
+    with open_meter(["cycles"]) as meter:
+        assert meter.counts([idle_span, 0, 0, 2600, 2600, 9000]) == {"cycles": (9000, False)}
+
+
 @needs_perf
 @pytest.mark.parametrize("idle_first", [False, True])
 def test_two_real_groups_of_which_one_never_runs_count_exactly(idle_first):
