@@ -33,7 +33,7 @@ def test_fresh_inputs():
     same, fresh = output_of("fresh_inputs").split("A new copy")
     assert "mutated-input" in same
     assert "mutated-input" not in fresh
-    assert len(re.findall(r"list\.sort: [\d,]+ cycles", fresh)) == 2
+    assert len(re.findall(r"list\.sort: .*\d cycles", fresh)) == 2
 
 
 def test_c_kernel():

@@ -142,7 +142,9 @@ def test_a_statement_does_what_it_does_in_timeit(setup, statement):
     assert ours == theirs != []
 
 
-@pytest.mark.parametrize("statement", ["note(data[:]); data.sort()", "sort()", "data = sort()"])
+@pytest.mark.parametrize(
+    "statement", ["note(data[:]); data.sort()", "sort()", "data = sort()", "global data; sort()"]
+)
 @pytest.mark.parametrize("fresh", ["data = data.copy()", "data: list = [*data]", "n, data = 1, data[:]"])
 def test_fresh_may_rebind_a_name_from_the_setup(statement, fresh):
     seen = []

@@ -76,7 +76,7 @@ _FLAGS: dict[str, dict[str, Any]] = {
     "disable": _switch("call each target once, without measuring"),
     "enable": _switch("measure in spite of --benchmark-disable"),
     "disable-gc": _switch("pause the garbage collector inside timed batches"),
-    "max-time": _valued("SECONDS", "the budget of each benchmark (default 0.25)", type=_seconds),
+    "max-time": _valued("SECONDS", "the budget of each benchmark", type=_seconds),
     "columns": _valued("LABELS", f"any of {', '.join(_COLUMNS)}", type=_words(_COLUMNS)),
     "sort": _valued(
         "COLUMN",

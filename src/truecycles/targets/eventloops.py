@@ -24,6 +24,7 @@ callers_loop: contextvars.ContextVar[Driver | None] = contextvars.ContextVar("ca
 _PATIENCE_SECONDS = 2.0
 _NOTICE_AFTER = 5
 _USE_THE_FIXTURE = "In an async test, `await benchmark(...)` measures on the test's own loop."
+_STANDS_STILL = f"the event loop of its caller stands still during a measurement. {_USE_THE_FIXTURE}"
 
 
 class PrivateLoop:
@@ -78,10 +79,23 @@ class PrivateLoop:
         thread = threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True)
         try:
             thread.start()
-            runs = stalls = 0
+            runs = stalls = longest = 0
             while wait([outcome], _PATIENCE_SECONDS).not_done:
-                runs, stalls = self._runs, stalls + 1 if self._runs == runs and self._is_idle() else 0
-                self._report_stall(stalls)
+                awaiting = self._runs == runs and (loop := self._loop) and loop.is_running()
+                runs, stalls = self._runs, stalls + 1 if awaiting else 0
+                if (
+                    stalls
+                    and self._is_stuck()
+                    and wait([outcome], _PATIENCE_SECONDS / 10).not_done
+                    and self._is_stuck()
+                ):
+                    raise InputError(f"the code waits for something that cannot happen: {_STANDS_STILL}")
+                if stalls == _NOTICE_AFTER > longest:
+                    print(
+                        f"truecycles: still awaiting one call, perhaps because {_STANDS_STILL}",
+                        file=sys.stderr,
+                    )
+                longest = max(longest, stalls)
             return outcome.result()
         finally:
             self._interrupted = True
@@ -92,20 +106,15 @@ class PrivateLoop:
                 outcome.exception()
                 thread.join()
 
-    def _is_idle(self) -> bool:
-        """Whether the loop has nothing to run, now or at a set time."""
+    def _is_stuck(self) -> bool:
+        """Whether the loop is idle, and no timer, socket or third thread could wake it."""
         loop = self._loop
-        if not (hasattr(loop, "_ready") and loop.is_running()) or sys.modules["asyncio"].current_task(loop):
+        if not (hasattr(loop, "_selector") and loop.is_running()) or threading.active_count() > 2:
             return False
-        return not loop._ready and all(timer.cancelled() for timer in loop._scheduled[:])
-
-    def _report_stall(self, stalls: int) -> None:
-        reason = f"the event loop of its caller stands still during a measurement. {_USE_THE_FIXTURE}"
-        sockets = getattr(getattr(self._loop, "_selector", None), "get_map", None)
-        if stalls > 1 and sockets and len(sockets() or ()) == 1 and threading.active_count() == 2:
-            raise InputError(f"the code waits for something that cannot happen: {reason}")
-        if stalls == _NOTICE_AFTER:
-            print(f"truecycles: the code is still waiting, perhaps because {reason}", file=sys.stderr)
+        busy = loop._ready or sys.modules["asyncio"].current_task(loop)
+        timers = [timer for timer in loop._scheduled[:] if not timer.cancelled()]
+        sockets: Any = getattr(loop._selector, "get_map", list)()
+        return not busy and not timers and len(sockets or ()) == 1  # the loop's own wake-up socket
 
 
 def running_loop() -> Any:

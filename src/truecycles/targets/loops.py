@@ -45,7 +45,7 @@ class Scope:
         borrowed = sorted({*borrowed} - {*inputs, *self.bound, *declared})
         rebound = sorted({*rebound} - {*borrowed})
         own = sorted(binds - namespace.keys())
-        shared = sorted((binds & namespace.keys() | {*rebound}) - {*borrowed})
+        shared = sorted((binds & namespace.keys() | {*rebound, *declared}) - {*borrowed})
 
         self._enter = [f"global {name}" for name in shared]
         self._enter += [f"if {name!r} in {_KEPT}: {name} = {_KEPT}.pop({name!r})" for name in own]
@@ -92,6 +92,8 @@ class Scope:
         for node in names.own_nodes(body):
             if isinstance(node, ast.AnnAssign):
                 node.simple = 0  # as if in brackets, which lets the name be a global
+            elif isinstance(node, ast.Global):
+                node.names = ["_tc_declared"]  # its names are declared at the top, before any use
         code = names.compile_function(tree, filename).replace(co_name="<module>")
         return FunctionType(code, self.namespace, argdefs=tuple(self.bound.values()))
 
