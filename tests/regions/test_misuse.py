@@ -40,6 +40,11 @@ def explicit():
     KEPT.__exit__(TOKEN, TOKEN, TOKEN)
 
 
+def enter_twice(region):
+    region.__enter__()
+    region.__enter__()
+
+
 REFUSED = {
     "block raises": (KeyError, "object", lambda: block(tc.region(NAME), KeyError)),
     "exit alone": (RuntimeError, "without having been entered", lambda: KEPT.__exit__(None, None, None)),
@@ -58,7 +63,7 @@ REFUSED = {
     "another self": (TypeError, "apply to", lambda: Region.__exit__(TOKEN)),
     "bound to another": (TypeError, "argument", lambda: SPECIAL_EXIT.__get__(TOKEN)()),
     "bare registry": (AttributeError, "admit", lambda: _core.Registry().region(NAME)),
-    "bad owner": (TypeError, "integer", lambda: Ownerless().region(NAME).__enter__()),
+    "bad owner": (TypeError, "integer", lambda: enter_twice(Ownerless().region(NAME))),
     "not ticks": (TypeError, "integer", lambda: TALLY.add(TOKEN)),
 }
 ACCEPTED = {

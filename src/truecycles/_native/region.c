@@ -62,30 +62,29 @@ static int pop_call(Region *self, size_t owner, tc_start *start)
 
 static PyObject *region_enter(Region *self, PyObject *TC_UNUSED(args))
 {
-    size_t owner;
+    size_t owner = 0;
     int status;
-    if (find_owner(self, &owner) < 0)
-        return NULL;
+    /* Finding the owner is slow, and the oldest entry needs none: it goes to whoever has no other. */
     TC_LOCK(self)
-    status = push_call(self, owner);
+    status = self->open_count ? find_owner(self, &owner) : 0;
+    if (status == 0 && (status = push_call(self, owner)) < 0)
+        PyErr_NoMemory();
     TC_UNLOCK()
-    return status < 0 ? PyErr_NoMemory() : Py_NewRef(Py_None);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *region_exit(Region *self, PyObject *const *TC_UNUSED(args), Py_ssize_t TC_UNUSED(nargs))
 {
     uint64_t end = tc_ticks();
-    tc_start start;
-    size_t owner;
+    tc_start start = {0, 0};
+    size_t owner = 0;
     int status;
-    if (find_owner(self, &owner) < 0)
-        return NULL;
     TC_LOCK(self)
-    status = pop_call(self, owner, &start);
+    status = self->open_count > 1 ? find_owner(self, &owner) : 0;
+    if (status == 0 && (status = pop_call(self, owner, &start)) < 0)
+        PyErr_Format(PyExc_RuntimeError, "%R was left without having been entered", self);
     TC_UNLOCK()
-    if (status < 0)
-        return PyErr_Format(PyExc_RuntimeError, "%R was left without having been entered", self);
-    return tc_tally_finish(self->head.tally, start, end) < 0 ? NULL : Py_NewRef(Py_None);
+    return status < 0 || tc_tally_finish(self->head.tally, start, end) < 0 ? NULL : Py_NewRef(Py_None);
 }
 
 static PyObject *region_reduce(Region *self, PyObject *TC_UNUSED(args))
