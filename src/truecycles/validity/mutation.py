@@ -1,127 +1,130 @@
-"""Notices when a target changes its own input, by comparing fingerprints. No user method is called."""
+"""Tells a target that spoils its own input from one that fills an output or draws from a stream."""
 
-import io
-import operator
-import zlib
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+import sys
 from types import GeneratorType
-from typing import Any
 
 from truecycles.targets.inputs import Watched
+from truecycles.targets.peeking import attribute
+from truecycles.validity.snapshot import Aspect, Snapshot, differing, take_snapshot
 
-_MAX_ITEMS = 50_000
-"""Larger containers are sampled at even steps."""
-_MAX_NESTED = 5_000
-_MAX_DEPTH = 4
-_MAX_BYTES = 16 * 2**20
-_PIECE_BYTES = 4096
-_ATOMS = {int, float, complex, bool, str, bytes, type(None)}
-_CONTAINERS = (list, tuple, set, deque, dict)
+_DATA = (Aspect.CONTENTS, Aspect.BUFFER)
+_SHARED_GENERATORS = {"random": "_inst", "numpy.random.mtrand": "_rand"}
 
 
 class MutationWatch:
-    """Create it just before a target's first call, and call `checkpoint` just after."""
+    """Compares snapshots from before the first call, after it, after the run, and after one call more."""
 
     def __init__(self, watched: Watched) -> None:
-        self._objects = watched.objects
-        self._prints = self._fingerprints()
-        # An output buffer is filled once and then stays the same.
-        self.outputs = {
-            name
-            for name, value in self._objects.items()
-            if (view := _view(value)) is not None and (watched.has_output or _is_blank(view))
+        self._watched = watched
+        self._names = dict.fromkeys(watched.objects, "") | {
+            label: origin.name for label, origin in watched.origins.items()
         }
-        self.at_first_call: dict[str, object] = {}
+        self._reset = {label for label, name in self._names.items() if name in watched.usage.overwritten}
+        self._snapshots: list[Snapshot] = []
+        self.look()
 
-    def checkpoint(self) -> None:
-        self.at_first_call = {
-            name: value for name, value in self.changes().items() if name not in self.outputs
-        }
+    def look(self) -> None:
+        """Take the next snapshot."""
+        origins, objects = self._watched.origins, self._watched.objects
+        # Outputs go first, to claim their parts. Then attributes, whose labels say more than their owners'.
+        order = sorted(objects, key=lambda label: (label not in self._reset, -label.count(".")))
+        inputs = {label: origins[label].read() if label in origins else objects[label] for label in order}
+        shared = {m: attribute(sys.modules.get(m), name) for m, name in _SHARED_GENERATORS.items()}
+        snapshot = take_snapshot(inputs, self._watched.usage.overwritten)
+        self._snapshots.append(snapshot | take_snapshot(shared))
 
-    def changes(self) -> dict[str, object]:
-        """The objects that changed since the last look, by name."""
-        before, self._prints = self._prints, self._fingerprints()
-        return {name: value for name, value in self._objects.items() if before[name] != self._prints[name]}
+    def holds(self, value: object) -> bool:
+        return any(value is each for each in self._watched.objects.values())
 
-    def _fingerprints(self) -> dict[str, int]:
-        return {name: _Fingerprinter().of(value, 0) for name, value in self._objects.items()}
+    def touched(self) -> bool:
+        """Whether the first call changed an input or drew from one."""
+        return any(self._moved(label, 0, 1, *_DATA, Aspect.PLACE) for label in self._names)
 
+    def stirred(self) -> bool:
+        """Whether anything at all has changed since before the first call."""
+        return any(self._snapshots[0] != later for later in self._snapshots[1:])
 
-def find_mutations(watches: Sequence[MutationWatch]) -> list[list[str]]:
-    """After the run, what each target changed. None is blamed for what another did to a shared input."""
-    blamed = {id(value) for watch in watches for value in watch.at_first_call.values()}
-    found = []
-    for watch in watches:
-        later = [name for name, value in watch.changes().items() if id(value) not in blamed]
-        # Rivals that write to one output buffer overwrite each other's results.
-        found.append(
-            [*watch.at_first_call, *(n for n in later if len(watches) == 1 or n not in watch.outputs)]
+    def draws_random_numbers(self) -> bool:
+        return any(self._moved(label, 0, 1, Aspect.RANDOM) for label in [*self._names, *_SHARED_GENERATORS])
+
+    def settled(self) -> list[str]:
+        """The inputs in which something changed at the first call, and nothing since."""
+        aspects = *_DATA, Aspect.STATE, Aspect.PLACE
+        return [
+            label
+            for label in self._names
+            if label not in self._reset
+            and self._moved(label, 0, 1, *aspects)
+            and not self._moved(label, 1, -1, *aspects)
+        ]
+
+    def mutated(self, rivals: "list[MutationWatch]", *, same_result: bool) -> list[str]:
+        """The labels of the inputs that it spoils."""
+        found = []
+        for label, value in self._watched.objects.items():
+            # What the run did to a shared input may be a rival's doing.
+            since = 2 if any(rival.holds(value) for rival in rivals) else 1
+            spoilt = label not in self._reset and (
+                self._rewritten(label, since) or self._drained(label, same_result)
+            )
+            if spoilt or self._grows(label, since) or self._emptied(label):
+                found.append(label)
+        return found
+
+    def _moved(self, label: str, first: int, last: int, *aspects: Aspect) -> set[int]:
+        return differing(self._snapshots[first], self._snapshots[last], label, *aspects)
+
+    def _at(self, moment: int, label: str, aspect: Aspect) -> dict[int, int]:
+        return self._snapshots[moment].get((label, aspect), {})
+
+    def _grows(self, label: str, since: int) -> bool:
+        sizes = [self._at(moment, label, Aspect.SIZE) for moment in range(len(self._snapshots))]
+        steps = [(0, 1), *((moment, moment + 1) for moment in range(since, len(sizes) - 1))]
+        return len(steps) > 1 and any(
+            all(sizes[a].get(path, sys.maxsize) < sizes[b].get(path, 0) for a, b in steps)
+            for path in self._moved(label, 0, 1, Aspect.SIZE)
         )
-    return found
 
+    def _emptied(self, label: str) -> bool:
+        after = self._at(1, label, Aspect.SIZE)
+        return any(not after[path] for path in self._moved(label, 0, 1, Aspect.SIZE))
 
-class _Fingerprinter:
-    def __init__(self) -> None:
-        self._nested_left = _MAX_NESTED
+    def _rewritten(self, label: str, since: int) -> bool:
+        if any(
+            self._moved(label, moment - 1, moment, *_DATA)
+            for moment in range(since + 1, len(self._snapshots))
+        ):
+            return True
+        # It changed once and no more, as both an output and a sorted input do.
+        blank = self._at(0, label, Aspect.BLANK)
+        changed = {path for path in self._moved(label, 0, 1, *_DATA) if not blank.get(path)}
+        usage = self._watched.usage
+        if not changed or self._moved(label, 0, 1, Aspect.SIZE) & changed:
+            return bool(changed)
+        passed = self._names[label] in usage.passed
+        if changed <= self._at(0, label, Aspect.BUFFER).keys():
+            return not (self._watched.has_output or (passed and self._has_source(label)))
+        return not (passed and usage.fills_parameter and self._has_source(label))
 
-    def of(self, value: object, depth: int) -> int:
-        if type(value) in _ATOMS:
-            return hash(value) if value == value else 0  # a NaN hashes by identity
-        if depth > _MAX_DEPTH or self._nested_left <= 0:
-            return id(value)
-        self._nested_left -= 1
-        if base := next((kind for kind in _CONTAINERS if issubclass(type(value), kind)), None):
-            return self._of_container(base, value, depth)
-        if isinstance(value, Iterator):
-            return hash((id(value), _is_spent(value)))
-        view = _view(value)
-        return id(value) if view is None else hash((view.shape, *map(zlib.crc32, _pieces(view))))
+    def _has_source(self, output: str) -> bool:
+        """Whether some other array or container, left as it was, could have filled it."""
+        return any(
+            (self._at(0, label, Aspect.BUFFER) or self._at(0, label, Aspect.SIZE))
+            and not self._moved(label, 0, 1, *_DATA)
+            for label in self._names.keys() - {output}
+        )
 
-    def _of_container(self, base: Any, value: Any, depth: int) -> int:
-        length = base.__len__(value)
-        step = 1 + length // (_MAX_ITEMS if depth == 0 else _MAX_ITEMS // 100)
-        parts: list[Any] = [dict.keys(value), dict.values(value)] if base is dict else [base.__iter__(value)]
-        # Taken in one step each, which another thread cannot disturb.
-        items = [item for part in parts for item in list(islice(part, 0, None, step))]
-        prints = [self.of(item, depth + 1) for item in items]
-        return hash((length, *(sorted(prints) if base is set else prints)))
-
-
-def _is_spent(iterator: Any) -> bool:
-    """Drawing from an iterator is fair. Draining it leaves nothing for the next call."""
-    if isinstance(iterator, GeneratorType):
-        return iterator.gi_frame is None
-    if type(iterator) in (io.StringIO, io.BytesIO):
-        return bool(iterator.closed or iterator.tell() >= len(iterator.getvalue()))
-    return type(iterator).__module__ == "builtins" and not _length_hint(iterator)
-
-
-def _length_hint(iterator: object) -> int:
-    try:
-        return operator.length_hint(iterator, 1)
-    except OverflowError:
-        return 1
-
-
-def _view(value: Any) -> memoryview | None:
-    try:
-        return memoryview(value)
-    except (TypeError, ValueError, BufferError):
-        return None
-
-
-def _pieces(view: memoryview) -> Iterable[bytes | memoryview]:
-    """The buffer's bytes, or evenly spread pieces of a large one."""
-    if not view.nbytes:
-        return []
-    if view.c_contiguous:
-        flat = view.cast("B")
-        step = _PIECE_BYTES * (1 + view.nbytes // _MAX_BYTES)
-        return (flat[start : start + _PIECE_BYTES] for start in range(0, view.nbytes, step))
-    return [view[:: 1 + view.nbytes // _MAX_BYTES].tobytes()]
-
-
-def _is_blank(view: memoryview) -> bool:
-    return not any(bytes(piece).strip(b"\0") for piece in _pieces(view))
+    def _drained(self, label: str, same_result: bool) -> bool:
+        """Drawing from an iterator is fair. Draining it leaves nothing for later calls."""
+        if not self._moved(label, 0, 1, Aspect.PLACE):
+            return False
+        if 0 in self._moved(label, 0, -1, Aspect.SPENT):
+            return True
+        if type(self._watched.objects[label]) is GeneratorType:
+            return False  # it has not finished, and may stand in the same place after every item
+        if len(self._snapshots) < 3 or self._moved(label, -2, -1, Aspect.PLACE, Aspect.STATE):
+            return False
+        # A library may rewind a file by itself, and then gives the same result each time.
+        return not same_result or (
+            bool(self._moved(label, 0, 1, Aspect.SPENT)) and not self._moved(label, 1, -1, Aspect.PLACE)
+        )

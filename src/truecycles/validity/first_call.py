@@ -1,0 +1,91 @@
+"""Whether a first call did work that later calls skip, or only paid for ordinary warm-up."""
+
+import re
+import sys
+import time
+from typing import NamedTuple, Self
+
+from truecycles.results.records import Result
+from truecycles.targets.inputs import Watched
+
+_SHORTEST_SECONDS = 1e-3
+_SMALLEST_RATIO = 10
+_WARM_UP_SECONDS = 0.2
+"""A first call of t seconds must also cost this / t times a later one: 200 times at 1 ms, 20 at 10 ms."""
+_LOADING_SECONDS = 0.06
+"""Allowed where a library imported a part of itself or compiled a pattern."""
+_FAULT_SECONDS = 10e-6
+_BEYOND_WARM_UP = 20_000
+"""A ratio that loading and page faults don't excuse: later calls do next to nothing."""
+
+
+class _Meters(NamedTuple):
+    wall: float
+    cpu: float
+    queued: float
+    """Seconds spent ready to run, while others had the CPU."""
+    waits: int
+    disk_reads: int
+    faults: int
+    modules: int
+    patterns: int
+    cached: int
+
+    @classmethod
+    def read(cls, watched: Watched) -> Self:
+        cached = sum(type(function).cache_info(function).misses for function in watched.caches)
+        patterns = hash(tuple(map(id, getattr(re, "_cache", ()))))
+        return cls(
+            time.perf_counter(), time.thread_time(), *_scheduling(), len(sys.modules), patterns, cached
+        )
+
+
+class FirstCall:
+    """Create it just before the call, and call `stop` just after."""
+
+    def __init__(self, watched: Watched) -> None:
+        self._watched = watched
+        self._used = _Meters.read(watched)
+
+    def stop(self) -> None:
+        self._after = _Meters.read(self._watched)
+        self._used = _Meters(*(new - old for new, old in zip(self._after, self._used, strict=True)))  # type: ignore[arg-type]
+
+    def stands_out(self, first: float, later: float) -> bool:
+        """Both are seconds for one call."""
+        used = self._used
+        if first <= 1.05 * used.wall:  # or they were not timed by one clock
+            first -= used.queued if used.waits and not used.disk_reads else max(used.wall - used.cpu, 0)
+        if first < _SMALLEST_RATIO * later:
+            return False
+        if used.cached and _Meters.read(self._watched).cached == self._after.cached:
+            return True  # it missed a cache, and no later call did
+        if first < _SHORTEST_SECONDS:
+            return False
+        loaded = used.patterns or (used.modules and not self._watched.usage.imports)
+        if first < _BEYOND_WARM_UP * later or (loaded and first < 5 * _SHORTEST_SECONDS):
+            first -= used.faults * _FAULT_SECONDS + _LOADING_SECONDS * bool(loaded)
+        return first > _SHORTEST_SECONDS and first >= later * max(_SMALLEST_RATIO, _WARM_UP_SECONDS / first)
+
+
+def later_seconds(result: Result) -> float:
+    """What a call costs once the first is over. In exact-count mode, the first is among the samples."""
+    seconds = result.seconds
+    if result.settings.rounds is None:
+        return max(seconds.mean, seconds.median) * result.settings.per
+    return (seconds.median if len(result.samples) > 2 else seconds.min) * result.settings.per
+
+
+def _scheduling() -> tuple[float, int, int, int]:
+    """Time queued, waits, reads from disk and page faults, as far as the system tells."""
+    if sys.platform == "win32":
+        return 0, 1, 0, 0
+    import resource
+
+    usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
+    try:
+        with open("/proc/thread-self/schedstat", "rb", buffering=0) as file:
+            queued = int(file.read(100).split()[1]) / 1e9
+    except (OSError, IndexError, ValueError):
+        queued = 0
+    return queued, usage.ru_nvcsw, usage.ru_majflt + usage.ru_inblock, usage.ru_minflt
