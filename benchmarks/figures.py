@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,12 @@ class Figure:
 
 # It ends by itself if the benchmark is killed.
 _SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(100_000))"
+
+
+def commit_all(root: Path) -> None:
+    identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
+    for command in ["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Baseline"]:
+        subprocess.run(["git", *command], cwd=root, check=True)
 
 
 @contextmanager

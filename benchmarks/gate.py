@@ -11,7 +11,7 @@ from contextlib import nullcontext
 from pathlib import Path
 from statistics import median
 
-from benchmarks.figures import Figure, busy
+from benchmarks.figures import Figure, busy, commit_all
 
 STEPS = 1000
 SLOWED = "tests/test_speed.py::test_checksum"
@@ -85,9 +85,7 @@ def make_repository(root: Path) -> Path:
     (root / "pytest.ini").write_text("[pytest]\npythonpath = src\n")
     (root / ".gitignore").write_text(".benchmarks/\n.pytest_cache/\n__pycache__/\n")
     slow_down(root, 0)
-    identity = ["-c", "user.name=benchmark", "-c", "user.email=benchmark@example.invalid"]
-    for command in ["init", "-q"], ["add", "."], [*identity, "commit", "-qm", "Baseline"]:
-        subprocess.run(["git", *command], cwd=root, check=True)
+    commit_all(root)
     return root
 
 

@@ -13,10 +13,11 @@ from msgspec.structs import replace
 import truecycles as tc
 from benchmarks.figures import Figure
 from truecycles.records import Suite
-from truecycles.report.contrast import contrast_markdown
+from truecycles.report import markdown
+from truecycles.report.content.contrast import contrast_document
 from truecycles.report.export import FORMATS, export
 from truecycles.report.terminal import record_text
-from truecycles.stats.contrast import Run, contrast
+from truecycles.stats.contrast import SavedRun, contrast
 
 _BENCHMARKS, _SAMPLES = 20, 500
 _LINEAR = 15
@@ -55,12 +56,12 @@ def _suite(benchmarks: int, samples: int) -> Suite:
 
 def _jobs(suite: Suite, path: Path) -> dict[str, Callable[[], object]]:
     """In an order in which the file is saved before it is loaded."""
-    run = Run("run", suite)
+    run = SavedRun("run", suite)
     return {
         "Save": partial(suite.save, path),
         "Load": partial(tc.load, path),
         "Print": partial(record_text, suite),
-        "Compare": lambda: contrast_markdown(contrast(run, run)),
+        "Compare": lambda: markdown.write(contrast_document(contrast(run, run))),
         "Every export": lambda: [export(suite, name) for name in FORMATS],
     }
 

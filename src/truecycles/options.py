@@ -21,7 +21,7 @@ class Options:
     setup: Code | None = None
     fresh: Code | None = None
     per: float = 1
-    budget: float = 0.25
+    budget: float | None = None
     events: Sequence[str] = ()
     cycles: CycleChoice = "auto"
     gc: bool = True
@@ -34,9 +34,14 @@ class Options:
     processes: int = 1
     globals: dict[str, Any] | None = None
 
+    @property
+    def seconds(self) -> float:
+        """The budget of a lone target. A comparison with none has a schedule of its own."""
+        return 0.25 if self.budget is None else self.budget
+
     def __post_init__(self) -> None:
         check_number("per", self.per, 1e-12, 1e18)
-        check_number("budget", self.budget, 1e-6, 1e7)
+        check_number("budget", self.seconds, 1e-6, 1e7)
         check_count("warmup", self.warmup, 0, MAX_ROUNDS)
         check_count("fresh_memory", self.fresh_memory, 1, 2**62)
         check_count("processes", self.processes, 1, MAX_PROCESSES)

@@ -30,7 +30,7 @@ def test_an_unchanged_tree_passes(repository, gate):
 @pytest.mark.parametrize("platform", ["forked", "spawned"])
 def test_a_slowdown_is_named_and_nothing_of_the_users_changes(repository, gate, monkeypatch, platform):
     if platform == "spawned":
-        monkeypatch.setattr("truecycles.gate.workers.Launcher.fork_after", lambda *_: None)
+        monkeypatch.setattr("truecycles.gate.workers.Workers.fork_after", lambda *_: None)
     repository.write("stashed.txt", "")
     repository.git("stash", "--include-untracked")
     repository.write("src/library/__init__.py", "from library.new import work\n")
@@ -124,11 +124,11 @@ def test_a_benchmark_missing_or_failing_on_one_side_is_never_a_pass(repository, 
 
 def test_a_worker_that_hangs_is_named(repository, gate, monkeypatch):
     from truecycles.gate.lines import Line
-    from truecycles.gate.messages import Run
+    from truecycles.gate.messages import RunTest
 
     def send(line, order, send=Line.send):
         """Impatient only with the side that hangs, so that a busy machine does not matter."""
-        if isinstance(order, Run) and "working" in line.tree.label:
+        if isinstance(order, RunTest) and "working" in line.tree.label:
             line._timeout = 0.2
         send(line, order)
 

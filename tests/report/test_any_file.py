@@ -15,7 +15,7 @@ from truecycles.report.export import FORMATS, export
 from truecycles.report.terminal import as_text, record_text
 from truecycles.results.records import WholeProgram, attach
 from truecycles.results.storage import decode, encode
-from truecycles.stats.contrast import Run, contrast
+from truecycles.stats.contrast import SavedRun, contrast
 
 DATA = {kind: path.read_bytes() for kind, path in FILES.items()}
 DATA["with means"] = encode(attach(with_means(threads=2), WholeProgram(user_seconds=1, system_seconds=1)))
@@ -99,7 +99,7 @@ def test_a_file_that_loads_can_be_printed_exported_and_compared(records):
     outputs = [record_text(record), repr(record), record._repr_html_()]
     outputs += [export(record, name) for name in FORMATS]
     for before, after in (original, record), (record, original), (record, record):
-        found = contrast(Run("a", before), Run("b", after))
+        found = contrast(SavedRun("a", before), SavedRun("b", after))
         outputs += [json.dumps(contrast_json(found), allow_nan=False)]
         outputs += [write(contrast_document(found)) for write in (as_text, markdown.write, html.write)]
     assert {match.verdict for match in found.matches} <= {"inconclusive", "same"}
@@ -114,5 +114,5 @@ def test_a_file_that_loads_can_be_rendered(records):
     pytest.importorskip("matplotlib")
     from truecycles.report.page import render
 
-    original, run = (Run("a", record) for record in records)
+    original, run = (SavedRun("a", record) for record in records)
     assert "<script" not in render([run], [contrast(original, run)])

@@ -22,7 +22,7 @@ from truecycles.report.export import export
 from truecycles.report.terminal import as_text, record_text
 from truecycles.results.findings import Cost, Finding, GateReport
 from truecycles.results.records import BenchmarkTest, Caveat, Change, Comparison, Suite, attach
-from truecycles.stats.contrast import Run, contrast
+from truecycles.stats.contrast import SavedRun, contrast
 
 
 def columns(document):
@@ -94,7 +94,7 @@ def test_in_a_mixed_table_each_row_says_which_it_leads_with():
     ("before", "words", "cycles"), [(scaled(), "medians", "30,000"), (with_means(), "means", "60,000")]
 )
 def test_saved_runs_are_set_side_by_side_in_a_figure_that_both_have(before, words, cycles):
-    document = contrast_document(contrast(Run("a", before), Run("b", with_means(rare=2))))
+    document = contrast_document(contrast(SavedRun("a", before), SavedRun("b", with_means(rare=2))))
     assert columns(document)["cycles B"] == [cycles]
     assert f"Figures are {words} per call" in as_text(document)
 
@@ -160,7 +160,7 @@ def in_pytest(results, chosen=None):
 
 
 def contrasted(results):
-    run = Run("a", Suite(records=results))
+    run = SavedRun("a", Suite(records=results))
     return as_text(contrast_document(contrast(run, run)))
 
 
@@ -203,7 +203,7 @@ def test_conditions_that_rows_share_are_said_once(kind):
 
 
 def test_a_condition_of_one_side_names_the_side():
-    document = contrast_document(contrast(Run("a", scaled()), Run("b", scaled(shared_core=True))))
+    document = contrast_document(contrast(SavedRun("a", scaled()), SavedRun("b", scaled(shared_core=True))))
     assert "GC paused; shared core in B." in as_text(document)
 
 

@@ -10,7 +10,7 @@ from support.saved import FILES, MARKUP, scaled, show, with_text, without_additi
 
 import truecycles as tc
 from truecycles.records import Suite
-from truecycles.stats.contrast import Run, contrast
+from truecycles.stats.contrast import SavedRun, contrast
 
 pytest.importorskip("jinja2")
 pytest.importorskip("matplotlib")
@@ -39,8 +39,8 @@ class Page(HTMLParser):
 def report():
     """Every kind of section, with markup wherever a file can hold text."""
     sweep, comparison = tc.load(FILES["sweep"]), tc.load(FILES["comparison"])
-    before = Run(MARKUP, Suite(records=[with_text(MARKUP), comparison, sweep]))
-    after = Run("b.json", Suite(records=[with_text(MARKUP, 2)]))
+    before = SavedRun(MARKUP, Suite(records=[with_text(MARKUP), comparison, sweep]))
+    after = SavedRun("b.json", Suite(records=[with_text(MARKUP, 2)]))
     return render([before, after], [contrast(before, after)])
 
 
@@ -76,7 +76,7 @@ def test_the_command_writes_the_report_and_keeps_json_clean(capfd, tmp_path):
 
 def test_a_large_suite_has_every_row_and_a_bounded_number_of_charts(monkeypatch):
     monkeypatch.setattr(files, "MAX_CHARTED", 1)
-    page = Page(render([Run("a", Suite(records=[scaled(name=f"n{i}") for i in range(50)]))]))
+    page = Page(render([SavedRun("a", Suite(records=[scaled(name=f"n{i}") for i in range(50)]))]))
     assert page.tags.count("svg") == 3
     assert "n49" in page.text
 

@@ -1,6 +1,7 @@
 import gc
 import itertools
 import random
+import statistics
 import sys
 import weakref
 from functools import partial
@@ -9,7 +10,7 @@ import pytest
 from support.scripted import TICK_HZ, ScriptedMeter, codes
 
 import truecycles as tc
-from truecycles.sampling import sampler
+from truecycles.sampling import turns
 
 exactly = partial(pytest.approx, rel=2e-4)
 
@@ -48,18 +49,18 @@ def test_a_core_that_is_shared_throughout_is_reported(machine):
     assert "on a shared core" in repr(result)
 
 
-def test_a_tight_cluster_loses_its_slower_half_but_a_real_spread_is_kept(machine):
-    noise = random.Random(1)
+def test_the_median_of_a_tight_cluster_with_outliers_is_true_and_so_is_the_mean(machine):
+    noise, costs = random.Random(1), []
 
-    def measure(spread):
-        def work():
-            machine.spend(1e5 * (1 + spread * noise.random()) * (3 if noise.random() < 0.02 else 1))
+    def work():
+        costs.append(1e5 * (1 + 0.01 * noise.random()) * (3 if noise.random() < 0.02 else 1))
+        machine.spend(costs[-1])
 
-        return tc.bench(work).cycles
-
-    tight, wide = measure(0.01), measure(0.2)
-    assert (tight.median, wide.median) == (pytest.approx(100_260, abs=60), pytest.approx(110_200, abs=800))
-    assert tight.max > 3e5
+    cycles = tc.bench(work).cycles
+    assert cycles.median == pytest.approx(statistics.median(costs), abs=60)
+    assert cycles.mean == pytest.approx(statistics.fmean(costs), rel=0.005)
+    assert cycles.mean_low < cycles.mean < cycles.mean_high < 1.03 * cycles.mean
+    assert cycles.max > 3e5
 
 
 def test_interrupts_in_a_long_batch_are_time_but_not_cycles(machine):
@@ -134,7 +135,7 @@ def test_one_sample_is_flagged(machine):
 
 
 def test_samples_stay_bounded_and_span_a_long_run(machine, monkeypatch):
-    monkeypatch.setattr(sampler, "MAX_KEPT_ROUNDS", 128)
+    monkeypatch.setattr(turns, "MAX_KEPT_TURNS", 128)
     samples = tc.bench(partial(machine.spend, 6e5), budget=1).samples
     assert 64 <= len(samples) <= 128
     assert samples.start[-1] > 0.88

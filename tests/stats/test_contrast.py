@@ -5,12 +5,12 @@ from support.scripted import codes
 
 import truecycles as tc
 from truecycles.records import Suite
-from truecycles.stats.contrast import Run, contrast
+from truecycles.stats.contrast import SavedRun, contrast
 from truecycles.stats.pooling import pool_results
 
 
 def between(before, after, margin=0.01):
-    return contrast(Run("a", before), Run("b", after), margin)
+    return contrast(SavedRun("a", before), SavedRun("b", after), margin)
 
 
 def verdict(before, after, margin=0.01):

@@ -4,12 +4,13 @@ import math
 import random
 
 import pytest
-from msgspec.structs import replace
 from scipy import stats
 
 import truecycles as tc
 from truecycles.stats import gating
 from truecycles.stats.intervals import TRIMMED, Estimate, trimmed_interval
+from truecycles.stats.ratios import Amounts, Block, block
+from truecycles.validity.samples import UNEVEN
 
 
 @pytest.mark.parametrize(
@@ -43,11 +44,10 @@ def simulate(machine):
     base = tc.bench(lambda: machine.spend(30_000), rounds=2, batch=1)
 
     def simulate(change, noise, most=30):
-        evidence = gating.Evidence("name", 0.02)
+        evidence = gating.Evidence("name", 0.02, UNEVEN)
         for _ in range(most):
             factor = (1 + change) * math.exp(noise())
-            samples = replace(base.samples, seconds=[value * factor for value in base.samples.seconds])
-            evidence.add(base, replace(base, samples=samples))
+            evidence.add(base, base, Block(1e-5, 1, 1e-5 * factor, 1, math.log(factor)))
             if finding := evidence.early_finding(5):
                 return finding
         return evidence.last_finding(5)
@@ -74,9 +74,8 @@ def test_looking_early_keeps_wrong_verdicts_rare(simulate):
 
 
 def test_more_benchmarks_widen_each_interval(machine):
-    evidence = gating.Evidence("name", 0.02)
+    evidence = gating.Evidence("name", 0.02, UNEVEN)
     for cycles in range(30_000, 30_600, 100):
-        evidence.add(
-            *(tc.bench(f"spend({n})", rounds=2, globals={"spend": machine.spend}) for n in (30_000, cycles))
-        )
+        pair = [tc.bench(f"spend({n})", rounds=2, globals={"spend": machine.spend}) for n in (30_000, cycles)]
+        evidence.add(*pair, block(*(Amounts.of_calls(side.samples.seconds) for side in pair)))
     assert evidence.last_finding(50).resolution > 2 * evidence.last_finding(1).resolution

@@ -2,6 +2,9 @@
 
 import operator
 from contextlib import nullcontext
+from types import SimpleNamespace
+
+from msgspec.structs import replace
 
 from truecycles import _core
 from truecycles.counters.clock.probe import Probe
@@ -50,7 +53,8 @@ class ScriptedMachine:
         """Added to anything longer than 100 µs."""
         self.coarse_cpu_clock = False
         self._hz, self._slowdown = 3e9, 1.0
-        self._ticks = self._cpu = self._cycles = self._others = self._waits = 0
+        self._ticks = self._cpu = self._cycles = self._others = self._waits = self._delay = 0
+        self.children = SimpleNamespace(follow=lambda: None)
 
     def install(self, monkeypatch):
         monkeypatch.setattr("truecycles.runners.session.open_instrument", lambda *_: nullcontext(self))
@@ -70,10 +74,11 @@ class ScriptedMachine:
 
     def sleep(self, seconds):
         self._waits += 1
-        self.lose(seconds)
+        self._ticks += seconds * TICK_HZ
 
     def lose(self, seconds):
         self._ticks += seconds * TICK_HZ
+        self._delay += seconds * 1e9
 
     def delegate(self, seconds):
         self._others += seconds * 1e9
@@ -81,7 +86,7 @@ class ScriptedMachine:
     def now(self):
         return self._ticks / TICK_HZ
 
-    def read(self, call, *, probed):
+    def read(self, call, *, probed, scheduled=True):
         def run():
             self.spend(CALL_CYCLES + LOOP_CYCLES * operator.length_hint(call.arguments[-1]))
             return call.function(*call.arguments)
@@ -94,6 +99,7 @@ class ScriptedMachine:
     def _observe(self, run, probed):
         self._hz, self._slowdown = self.clock(self.now()), self.sibling(self.now())
         start, cpu, cycles, others, waits = self._ticks, self._cpu, self._cycles, self._others, self._waits
+        delay = self._delay
         value = run()
         if self._cpu - cpu > 100e-6 * TICK_HZ:
             interrupts = (self._cpu - cpu) * self.interrupt_share
@@ -102,21 +108,26 @@ class ScriptedMachine:
         step = 0.0156 * TICK_HZ
         used = (self._cpu // step - cpu // step) * step if self.coarse_cpu_clock else self._cpu - cpu + 50
         reading = Reading(
-            round(start), round(self._ticks - start), round(used), counts=(self._cycles - cycles,)
+            round(start),
+            round(self._ticks - start),
+            round(used),
+            counts=(self._cycles - cycles,),
+            others_ns=round(self._others - others),
+            waits=self._waits - waits,
+            delay_ns=-1 if self.coarse_cpu_clock else round(self._delay - delay),
         )
         self.lose(10e-6)
         if not probed:
             return value, reading
         chain = PROBE_LOOPS * _core.ADDS_PER_LOOP * TICK_HZ / self._hz
         adds, multiplies = round(chain * self._slowdown), round(chain)
-        return value, reading._replace(
+        return value, replace(
+            reading,
             adds_before=adds,
             multiplies_before=multiplies,
             adds_after=adds,
             multiplies_after=multiplies,
             wide=round(4 * PROBE_LOOPS * 6 * self._slowdown * TICK_HZ / self._hz),
-            others_ns=round(self._others - others),
-            waits=self._waits - waits,
         )
 
 

@@ -38,16 +38,26 @@ int64_t tc_thread_cpu(void)
     return thread_ns();
 }
 
-tc_schedule tc_read_schedule(void)
+int64_t tc_thread_cpu_and_others(int64_t *others_ns)
 {
     FILETIME unused, kernel = {0, 0}, user = {0, 0};
     GetProcessTimes(GetCurrentProcess(), &unused, &unused, &kernel, &user);
-    tc_schedule now = {total_ns(kernel, user) - thread_ns(), -1, (int)GetCurrentProcessorNumber()};
+    *others_ns = total_ns(kernel, user) - thread_ns();
+    return tc_thread_cpu();
+}
+
+tc_schedule tc_read_schedule(int schedstat)
+{
+    (void)schedstat;
+    tc_schedule now = {0, -1, -1, 0, (int)GetCurrentProcessorNumber()};
     return now;
 }
 #else
 #include <sched.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 static int64_t read_ns(clockid_t clock)
 {
@@ -60,16 +70,31 @@ int tc_thread_cpu_in_ticks(void) { return 0; }
 
 int64_t tc_thread_cpu(void) { return read_ns(CLOCK_THREAD_CPUTIME_ID); }
 
-tc_schedule tc_read_schedule(void)
+int64_t tc_thread_cpu_and_others(int64_t *others_ns)
 {
-    tc_schedule now = {read_ns(CLOCK_PROCESS_CPUTIME_ID), -1, -1};
-    now.others_ns -= tc_thread_cpu();
-#ifdef __linux__
+    int64_t process = read_ns(CLOCK_PROCESS_CPUTIME_ID), thread = tc_thread_cpu();
+    *others_ns = process - thread;
+    return thread;
+}
+
+static int64_t timeval_ns(struct timeval time) { return (int64_t)time.tv_sec * 1000000000 + time.tv_usec * 1000; }
+
+tc_schedule tc_read_schedule(int schedstat)
+{
+    tc_schedule now = {0, -1, -1, 0, -1};
     struct rusage usage;
-    if (getrusage(RUSAGE_THREAD, &usage) == 0)
+    if (getrusage(RUSAGE_CHILDREN, &usage) == 0)
+        now.children_ns = timeval_ns(usage.ru_utime) + timeval_ns(usage.ru_stime);
+#ifdef __linux__
+    if (getrusage(RUSAGE_THREAD, &usage) == 0) {
         now.waits = usage.ru_nvcsw;
+        now.faults = usage.ru_minflt + usage.ru_majflt;
+    }
     now.cpu = sched_getcpu();
 #endif
+    char line[64] = "", *second;
+    if (schedstat >= 0 && pread(schedstat, line, sizeof line - 1, 0) > 0 && (second = strchr(line, ' ')))
+        now.delay_ns = strtoll(second, NULL, 10);
     return now;
 }
 #endif

@@ -5,9 +5,11 @@
 #include <stdint.h>
 
 typedef struct {
-    int64_t others_ns; /* CPU time of the process's other threads */
-    int64_t waits;     /* times this thread gave up the CPU by choice, or -1 if the OS doesn't say */
-    int cpu;           /* the current CPU, or -1 */
+    int64_t children_ns; /* CPU time of the children that have ended */
+    int64_t waits;       /* times this thread gave up the CPU by choice, or -1 if the OS doesn't say */
+    int64_t delay_ns;    /* time it was ready to run but had no CPU, or -1 likewise */
+    int64_t faults;      /* its page faults */
+    int cpu;             /* the current CPU, or -1 */
 } tc_schedule;
 
 /* This thread's CPU time, user and kernel. Some systems advance it only at scheduler ticks. */
@@ -16,6 +18,10 @@ int64_t tc_thread_cpu(void);
 /* Whether that is in ticks, as on x86 Windows, rather than nanoseconds. */
 int tc_thread_cpu_in_ticks(void);
 
-tc_schedule tc_read_schedule(void);
+/* The same, and the nanoseconds of the process's other threads. */
+int64_t tc_thread_cpu_and_others(int64_t *others_ns);
+
+/* `schedstat` is a descriptor of this thread's file of that name in /proc, or -1. */
+tc_schedule tc_read_schedule(int schedstat);
 
 #endif

@@ -17,7 +17,7 @@ from truecycles.report.export import FORMATS, export
 from truecycles.results.naming import by_name
 from truecycles.results.records import Record, Suite
 from truecycles.results.storage import encode, load, write_atomically
-from truecycles.stats.contrast import Contrast, Run, contrast
+from truecycles.stats.contrast import Contrast, SavedRun, contrast
 from truecycles.text import printable
 
 
@@ -32,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    runs = [Run(printable(path), load(path)) for path in arguments.files]
+    runs = [SavedRun(printable(path), load(path)) for path in arguments.files]
     contrasts = [contrast(runs[0], other, arguments.margin) for other in runs[1:]]
     if arguments.html is not None:
         _write_report(arguments.html, arguments.files, runs, contrasts)
@@ -47,13 +47,13 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _as_json(runs: Sequence[Run], contrasts: Sequence[Contrast]) -> bytes:
+def _as_json(runs: Sequence[SavedRun], contrasts: Sequence[Contrast]) -> bytes:
     if not contrasts:
         return encode(runs[0].record)
     return json.dumps({"comparisons": list(map(contrast_json, contrasts))}, indent=2).encode() + b"\n"
 
 
-def _joined(runs: Sequence[Run]) -> Record:
+def _joined(runs: Sequence[SavedRun]) -> Record:
     """Several files as one record, with each name behind its file's."""
     if len(runs) == 1:
         return runs[0].record
@@ -67,7 +67,7 @@ def _joined(runs: Sequence[Run]) -> Record:
 
 
 def _write_report(
-    path: str, inputs: Sequence[str], runs: Sequence[Run], contrasts: Sequence[Contrast]
+    path: str, inputs: Sequence[str], runs: Sequence[SavedRun], contrasts: Sequence[Contrast]
 ) -> None:
     shared.check_destination(path, "--html")
     # In `show --html a.json b.json`, the report's own name was forgotten.

@@ -1,21 +1,17 @@
 """The gate's end of the pipes to a worker, with a timeout."""
 
-import contextlib
 import os
 import signal
 import subprocess
 import threading
 import time
-from typing import IO
-
-import msgspec
 
 from truecycles.gate.janitor import kill_group
 from truecycles.gate.messages import Brief, Ended, Leave, Order, Report
 from truecycles.gate.trees import Tree, tail
+from truecycles.runners.workers.protocol import Pipes
 
 _LEAVING_SECONDS = 10
-_decode = msgspec.json.Decoder(Report).decode
 
 
 class Lost(Exception):
@@ -31,11 +27,9 @@ class Line:
 
     tree: Tree
 
-    def __init__(
-        self, process: "subprocess.Popen[bytes]", orders: IO[bytes], reports: IO[bytes], timeout: float
-    ) -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]", pipes: Pipes[Report], timeout: float) -> None:
         self.process = process
-        self._orders, self._reports, self._timeout = orders, reports, timeout
+        self._pipes, self._timeout = pipes, timeout
         self._deadline: float | None = None
         self._hung = self._working = False
         self._closed = threading.Event()
@@ -46,10 +40,8 @@ class Line:
         self.tree, self._working = tree, True
         self.send(brief)
 
-    def send(self, order: Order | Brief) -> None:
-        with contextlib.suppress(OSError):  # `receive` will say what became of it
-            self._orders.write(msgspec.json.encode(order) + b"\n")
-            self._orders.flush()
+    def send(self, message: Order) -> None:
+        self._pipes.send(message)
 
     def receive(self) -> Report:
         report = self._read(self._timeout)
@@ -72,14 +64,11 @@ class Line:
     def close(self) -> None:
         self._closed.set()
         self._watchdog.join()
-        for pipe in self._orders, self._reports:
-            with contextlib.suppress(OSError):
-                pipe.close()
+        self._pipes.close()
 
     def _read(self, timeout: float) -> Report:
         self._deadline = time.monotonic() + timeout
-        line = self._reports.readline()
-        report: Report = _decode(line) if line.endswith(b"\n") else Ended(self.process.wait())
+        report = self._pipes.receive() or Ended(self.process.wait())
         self._deadline = None
         self._working = not isinstance(report, Ended)
         return report

@@ -1,11 +1,12 @@
-"""What the gate and its workers tell each other: one line of JSON a message."""
+"""The gate's own messages to and from its workers, beside those of taking turns."""
 
 from msgspec import Struct
 
 from truecycles.results.records import Result
+from truecycles.runners.workers.protocol import TurnOrder, TurnReport
 
 
-class Brief(Struct):
+class Brief(Struct, tag=True):
     """A worker's first order."""
 
     root: str
@@ -18,24 +19,9 @@ class Brief(Struct):
     arguments: list[str]
 
 
-class Run(Struct, tag=True):
+class RunTest(Struct, tag=True):
     test: str
     following: str | None
-
-
-class Pin(Struct, tag=True):
-    """Move to this CPU, and warm up."""
-
-    cpu: int | None
-
-
-class Go(Struct, tag=True):
-    batch: int
-    relocate: bool
-
-
-class Stop(Struct, tag=True):
-    """No more turns: finish the test."""
 
 
 class Leave(Struct, tag=True):
@@ -52,13 +38,6 @@ class Collected(Struct, tag=True):
     """The modules of the installed pytest plugins, or None if pytest or they import any of the project."""
 
 
-class Waiting(Struct, tag=True):
-    """For a turn."""
-
-    batch: int
-    exact: bool
-
-
 class Finished(Struct, tag=True):
     result: Result | None
     failure: str | None
@@ -73,5 +52,5 @@ class Ended(Struct, tag=True):
     status: int
 
 
-Order = Run | Pin | Go | Stop | Leave
-Report = Collected | Waiting | Finished | Ended
+Order = Brief | RunTest | Leave | TurnOrder
+Report = Collected | Finished | Ended | TurnReport

@@ -1,21 +1,42 @@
-"""One pair of fresh workers, which take turns on one CPU for each benchmark."""
+"""One pair of fresh workers, which take turns at each benchmark."""
 
-import os
 import random
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from truecycles.gate.lines import Line
-from truecycles.gate.messages import Collected, Finished, Go, Order, Pin, Report, Run, Stop, Waiting
-from truecycles.sampling.sampler import SIMILAR_BATCHES
+from truecycles.gate.messages import Collected, Finished, RunTest
+from truecycles.runners.workers.pacing import take_turns
+from truecycles.sampling.sampler import Sampled
+from truecycles.stats.stopping import LOOKS, Schedule
 
 _LONGEST_PAIR_SECONDS = 1.0
 _SHORTEST_SLICE_SECONDS = 0.06
 _FEWEST_TURNS = 20
 _LONGEST_SLICE_SECONDS = 0.5
 """A slow benchmark gets this long to reach the fewest turns."""
-_TURNS_PER_LAYOUT = 8
+RARE_COSTS = 100
+"""A slice lasts this many times as long as the largest rare cost, so that one more or less hardly shows."""
+
+
+class Scouting:
+    """A benchmark's first pair runs as a comparison does, and shows what the later ones need."""
+
+    def __init__(self, most_seconds: float) -> None:
+        self._looks = [seconds for seconds in LOOKS if seconds < most_seconds] + [most_seconds]
+        self._room = max(most_seconds, LOOKS[-1])
+        self._found: Sampled | None = None
+
+    def schedule(self, seconds: float) -> Schedule:
+        if not (found := self._found):
+            return Schedule(looks=self._looks, room=self._room, rivals=True, checked=True)
+        for_turns = min(_FEWEST_TURNS * found.round_seconds, _LONGEST_SLICE_SECONDS)
+        seconds = max(seconds, for_turns, min(RARE_COSTS * found.rarest, self._looks[-1]))
+        # Every worker meets a periodic cost at the same calls, so equal slices would all lean one way.
+        seconds *= random.Random().uniform(0.75, 1.25)
+        return Schedule(looks=[seconds], room=self._room, rivals=True, turn=found.turn_seconds)
+
+    def learn(self, outcome: Sampled) -> None:
+        self._found = self._found or outcome
 
 
 class Pair:
@@ -25,7 +46,6 @@ class Pair:
         self._born, self._benchmarks = time.monotonic(), benchmarks
         self._slice = 0.0
         self._lines = lines
-        self._shuffler = random.Random()
 
     def collected(self, side: int) -> Collected:
         report = self._lines[side].receive()
@@ -35,56 +55,14 @@ class Pair:
         self._slice = max(_SHORTEST_SLICE_SECONDS, worth / self._benchmarks)
         return report
 
-    def measure(self, test: str, following: str | None) -> list[Finished]:
-        reports = self._ask([Run(test, following)] * 2)
-        if all(isinstance(report, Waiting) for report in reports):
-            with _on_one_cpu(self._shuffler) as cpu:
-                reports = self._take_turns(self._ask([Pin(cpu)] * 2))
-        for side in self._order():
-            while isinstance(reports[side], Waiting):
-                self._lines[side].send(Stop())
-                reports[side] = self._lines[side].receive()
-        return [report for report in reports if isinstance(report, Finished)]
-
-    def _take_turns(self, reports: list[Report]) -> list[Report]:
-        started, turns = time.monotonic(), 0
-        while len(waiting := [report for report in reports if isinstance(report, Waiting)]) == 2:
-            limit = self._slice if turns >= _FEWEST_TURNS else _LONGEST_SLICE_SECONDS
-            if turns and not waiting[0].exact and time.monotonic() - started >= limit:
-                break
-            turns += 1
-            relocate = turns % _TURNS_PER_LAYOUT == 0
-            reports = self._ask([Go(batch, relocate) for batch in _batches(*(w.batch for w in waiting))])
-        return reports
-
-    def _ask(self, orders: list[Order]) -> list[Report]:
-        """One worker after the other, so that they never run at once."""
+    def measure(
+        self, test: str, following: str | None, scouting: Scouting
+    ) -> tuple[Sampled | None, list[Finished]]:
         reports = {}
-        for side in self._order():
-            self._lines[side].send(orders[side])
+        for side in random.Random().sample((0, 1), 2):  # one after the other, so that they never run at once
+            self._lines[side].send(RunTest(test, following))
             reports[side] = self._lines[side].receive()
-        return [reports[0], reports[1]]
-
-    def _order(self) -> list[int]:
-        return self._shuffler.sample((0, 1), 2)
-
-
-def _batches(baseline: int, candidate: int) -> list[int]:
-    """Batches of one size share their fixed costs, which then cancel in a ratio."""
-    similar = 1 / SIMILAR_BATCHES < candidate / baseline < SIMILAR_BATCHES
-    return [min(baseline, candidate)] * 2 if similar else [baseline, candidate]
-
-
-@contextmanager
-def _on_one_cpu(shuffler: random.Random) -> Iterator[int | None]:
-    """The gate joins its workers there, so that the CPU never idles between turns."""
-    if not hasattr(os, "sched_setaffinity"):
-        yield None
-        return
-    allowed = os.sched_getaffinity(0)
-    cpu = shuffler.choice(sorted(allowed))
-    os.sched_setaffinity(0, {cpu})
-    try:
-        yield cpu
-    finally:
-        os.sched_setaffinity(0, allowed)
+        outcome, finished = take_turns(self._lines, [reports[0], reports[1]], scouting.schedule(self._slice))
+        if outcome:
+            scouting.learn(outcome)
+        return outcome, finished

@@ -11,15 +11,22 @@ from truecycles.gate import git
 from truecycles.gate.janitor import Scratch
 from truecycles.gate.lines import Lost
 from truecycles.gate.messages import Collected, Finished
-from truecycles.gate.pairs import Pair
+from truecycles.gate.pairs import Pair, Scouting
 from truecycles.gate.trees import Trees
-from truecycles.gate.workers import Launcher
+from truecycles.gate.workers import Workers
 from truecycles.results.findings import Finding, GateReport, GateVerdict
+from truecycles.sampling.sampler import Sampled
 from truecycles.stats import gating
 from truecycles.stats.gating import Evidence
+from truecycles.stats.ratios import block
+from truecycles.validity.interference import interference_warning
+from truecycles.validity.samples import UNEVEN
 
 _SECONDS_PER_BENCHMARK = 5.0
 _SMALLEST_BUDGET = 28.0
+_SCOUTING_SHARE = 5
+"""A first pair may take one part in this many of its benchmark's budget."""
+_LONGEST_SCOUTING_SECONDS = 30.0
 _BASELINE, _CANDIDATE = 0, 1
 
 
@@ -45,7 +52,7 @@ def gate(request: Request, progress: Callable[[str], None]) -> GateReport:
         for tree in trees if request.build else ():
             progress(f"building {tree.label}")
             trees.build(tree, request.build or "", folder)
-        launcher = Launcher(
+        workers = Workers(
             scratch,
             trees,
             folder=folder,
@@ -53,28 +60,28 @@ def gate(request: Request, progress: Callable[[str], None]) -> GateReport:
             arguments=request.arguments,
             timeout=request.timeout,
         )
-        with closing(launcher):
-            run = _Run(launcher, request.threshold, progress)
-            run.discover()
-            run.measure(request.budget)
-    cycles, machine = gating.conditions(list(run.evidence.values()))
+        with closing(workers):
+            inquiry = _Inquiry(workers, request.threshold, progress)
+            inquiry.discover()
+            inquiry.measure(request.budget)
+    cycles, machine = gating.conditions(list(inquiry.evidence.values()))
     return GateReport(
         revision=request.revision,
         commit=commit,
         threshold=request.threshold,
-        findings=[run.findings[name] for name in sorted(run.findings, key=run.position)],
-        notes=run.notes(),
+        findings=[inquiry.findings[name] for name in sorted(inquiry.findings, key=inquiry.position)],
+        notes=inquiry.notes(),
         seconds=round(time.monotonic() - started, 1),
         cycles=cycles,
         machine=machine,
     )
 
 
-class _Run:
-    def __init__(self, launcher: Launcher, threshold: float, progress: Callable[[str], None]) -> None:
+class _Inquiry:
+    def __init__(self, workers: Workers, threshold: float, progress: Callable[[str], None]) -> None:
         self.evidence: dict[str, Evidence] = {}
         self.findings: dict[str, Finding] = {}
-        self._launcher, self._trees = launcher, launcher.trees
+        self._workers, self._trees = workers, workers.trees
         self._threshold, self._progress = threshold, progress
         self._started = time.monotonic()
         self._open: list[str] = []
@@ -89,7 +96,7 @@ class _Run:
     def discover(self) -> None:
         """Collect each tree's own benchmarks, then give today's to the baseline."""
         self._progress("collecting the benchmarks")
-        with self._launcher.pair() as lines:
+        with self._workers.pair() as lines:
             pair = Pair(lines)
             try:
                 today = pair.collected(_CANDIDATE)
@@ -110,15 +117,17 @@ class _Run:
                 self._report(
                     name, "missing", f"It exists {self._trees.baseline.label}, but not in the working tree."
                 )
-        self._launcher.fork_after(today.plugins)
+        self._workers.fork_after(today.plugins)
         self._open = list(today.tests)
-        self.evidence = {name: Evidence(name, self._threshold) for name in today.tests}
+        self.evidence = {name: Evidence(name, self._threshold, UNEVEN) for name in today.tests}
         self._shared = self._trees.benchmark_files(today.tests.values(), today.configuration)
         self._replaced = self._trees.share(self._shared)
 
     def measure(self, budget: float | None) -> None:
         count = len(self._open)
         budget = budget or max(_SMALLEST_BUDGET, _SECONDS_PER_BENCHMARK * count)
+        share = min(budget / count / _SCOUTING_SHARE, _LONGEST_SCOUTING_SECONDS)
+        self._scouting = {name: Scouting(share) for name in self._open}
         longest = 0.0
         while self._open:
             pairs = min(len(self.evidence[name].pairs) for name in self._open)
@@ -129,7 +138,7 @@ class _Run:
                 break
             self._progress(f"pair {pairs + 1}, with {len(self._open)} of {count} benchmarks undecided")
             self._run_pair([name for name in self._open if len(self.evidence[name].pairs) == pairs])
-            longest = max(0.9 * longest, time.monotonic() - began)
+            longest = max(0.9 * longest, time.monotonic() - began) if pairs else 0.0
         for name in self._open:
             self.findings[name] = self.evidence[name].last_finding(self._benchmarks)
         if not self.findings:
@@ -156,14 +165,14 @@ class _Run:
     def _run_pair(self, names: list[str]) -> None:
         current = names
         try:
-            with self._launcher.pair() as lines:
+            with self._workers.pair() as lines:
                 pair = Pair(lines, len(names))
                 for side, tree in enumerate(self._trees):
                     self._drop_absent(names, pair.collected(side), tree.label)
                 names = [name for name in names if name in self._open]
                 for name, following in zip(names, [*names[1:], None], strict=False):
                     current = [name]
-                    self._take(name, pair.measure(name, following))
+                    self._take(name, *pair.measure(name, following, self._scouting[name]))
         except Lost as lost:
             for name in current:
                 self._report(name, "failed", f"{_sentence(lost.tree.label)}, {lost}")
@@ -177,7 +186,7 @@ class _Run:
             else:
                 self._report(name, "missing", f"It does not exist {label}.")
 
-    def _take(self, name: str, outcomes: list[Finished]) -> None:
+    def _take(self, name: str, sampled: Sampled | None, outcomes: list[Finished]) -> None:
         sides = list(zip((tree.label for tree in self._trees), outcomes, strict=True))
         for label, outcome in sides:
             self._imported.update(outcome.imported)
@@ -190,8 +199,11 @@ class _Run:
         if failures := [(label, outcome.failure) for label, outcome in sides if outcome.failure]:
             where = "on both sides" if len(failures) == 2 else failures[0][0]
             self._report(name, "failed", f"It fails {where}:\n{failures[-1][1]}")
-        elif before and after and len(before.samples) == len(after.samples):
-            self.evidence[name].add(before, after)
+        elif sampled and sampled.disturbed:
+            caveat = interference_warning("turns")
+            self._close(Finding(name=name, verdict="inconclusive", warnings=[caveat]))
+        elif before and after and sampled:
+            self.evidence[name].add(before, after, block(sampled.series[0], sampled.series[1]))
             if finding := self.evidence[name].early_finding(self._benchmarks):
                 self._close(finding)
         elif before and after:

@@ -7,19 +7,18 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from truecycles.gate.janitor import Scratch
 from truecycles.gate.lines import Line
-from truecycles.gate.messages import Brief
+from truecycles.gate.messages import Brief, Report
 from truecycles.gate.trees import Tree, Trees
+from truecycles.runners.workers.protocol import pipes_for_workers, python_command
 
-_COMMAND = [sys.executable, "-P", "-X", "faulthandler", "-m", "truecycles.pytest_plugin.worker"]
-_PAIRS_PER_PARENT = 10
-"""A new parent brings a new hash seed, and new addresses for the interpreter."""
+_PAIRS_WITH_OWN_PARENTS = 10
+"""A new parent brings a new hash seed and new addresses. Later, each serves one pair in this many."""
 
 
-class Launcher:
+class Workers:
     def __init__(
         self,
         scratch: Scratch,
@@ -31,13 +30,16 @@ class Launcher:
         timeout: float,
     ) -> None:
         """`folder` is where the gate was started, from the repository's root."""
+        python, *words = python_command("truecycles.gate.pytest_worker")
+        # Without bytecode on disk, every worker would compile the project again.
+        self._command = [python, "-X", "faulthandler", *(word for word in words if word != "-B")]
         self.trees = trees
         self._scratch, self._folder, self._timeout = scratch, folder, timeout
         self._paths, self._arguments = paths, arguments
         self._shuffler = random.Random()
         self._plugins: list[str] | None = None
         self._lines: list[Line] = []
-        self._pairs_left = 0
+        self._pairs = self._pairs_left = 0
 
     def fork_after(self, plugins: list[str] | None) -> None:
         """From now on, fork workers from a parent that has imported pytest and these, none of the project."""
@@ -58,7 +60,7 @@ class Launcher:
             yield sorted(self._lines, key=lambda line: line.tree is self.trees.candidate)
             for line in self._lines:
                 line.dismiss()
-            self._pairs_left -= 1
+            self._pairs, self._pairs_left = self._pairs + 1, self._pairs_left - 1
             reusable = all([line.see_off() for line in self._lines]) and self._pairs_left > 0  # noqa: C419
         finally:
             if not reusable:
@@ -74,33 +76,31 @@ class Launcher:
     def _start(self, trees: list[Tree]) -> None:
         # One hash seed for both sides, so that its luck cancels.
         environment = {"PYTHONHASHSEED": str(self._shuffler.randrange(1, 2**32))} | os.environ
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or every worker would compile the project again
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
         if self._plugins is None:
             self._pairs_left = 1
             for tree in trees:
-                own = environment | {"PYTHONPATH": os.pathsep.join(self._brief(tree).python_path)}
-                process = self._run([], tree, env=own, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
-                assert process.stdin
-                assert process.stdout
-                self._lines.append(Line(process, process.stdin, process.stdout, self._timeout))
-            return
-        self._pairs_left = _PAIRS_PER_PARENT
-        pipes = [(os.pipe(), os.pipe()) for _ in trees]
-        theirs = [end for orders, reports in pipes for end in (orders[0], reports[1])]
-        environment["PYTHONPATH"] = os.pathsep.join(_inherited_path())
-        arguments = [*map(str, theirs), *self._plugins]
-        process = self._run(arguments, trees[0], env=environment, stdin=subprocess.DEVNULL, pass_fds=theirs)
-        for end in theirs:
-            os.close(end)
-        for orders, reports in pipes:
-            self._lines.append(
-                Line(process, os.fdopen(orders[1], "wb"), os.fdopen(reports[0], "rb"), self._timeout)
-            )
+                self._run(
+                    [tree], [], environment | {"PYTHONPATH": os.pathsep.join(self._brief(tree).python_path)}
+                )
+        else:
+            self._pairs_left = 1 + self._pairs // _PAIRS_WITH_OWN_PARENTS
+            self._run(trees, self._plugins, environment | {"PYTHONPATH": os.pathsep.join(_inherited_path())})
 
-    def _run(self, arguments: list[str], tree: Tree, **options: Any) -> "subprocess.Popen[bytes]":
-        with open(tree.log, "ab") as log:
-            options = {"stdout": log, "stderr": log, "cwd": self._scratch.folder} | options
-            return self._scratch.start([*_COMMAND, *arguments], **options)
+    def _run(self, trees: list[Tree], plugins: list[str], environment: dict[str, str]) -> None:
+        """Start one process, with a line for each tree."""
+        with (
+            open(trees[0].log, "ab") as log,
+            pipes_for_workers(len(trees), Report) as (ends, arguments, options),
+        ):
+            options |= {
+                "stdin": subprocess.DEVNULL,
+                "stdout": log,
+                "stderr": log,
+                "cwd": self._scratch.folder,
+            }
+            process = self._scratch.start([*self._command, *arguments, *plugins], env=environment, **options)
+        self._lines += [Line(process, pipes, self._timeout) for pipes in ends]
 
     def _brief(self, tree: Tree) -> Brief:
         origin, here = self.trees.origin, tree.root / self._folder

@@ -15,10 +15,10 @@ from truecycles.errors import InputError
 from truecycles.options import Options, check_number, parse_percentage
 from truecycles.results.labels import encodable
 from truecycles.results.records import BenchmarkTest, Comparison, Result, attach
-from truecycles.runners.benchmarking import compare, make_options, measure_code
+from truecycles.runners.benchmarking import compare, make_options
 from truecycles.runners.pedantic import Arguments, Stage, measure_staged
-from truecycles.runners.session import Measured
-from truecycles.sampling.sampler import Turns
+from truecycles.runners.session import Measured, measure_code
+from truecycles.sampling.turns import Pacer
 from truecycles.targets.base import Target
 from truecycles.targets.eventloops import on_callers_loop
 from truecycles.targets.making import Benchable
@@ -68,7 +68,7 @@ class Benchmark:
         flags: argparse.Namespace,
         events: str,
         keep: Callable[[Result | Comparison], None],
-        turns: Turns | None,
+        turns: Pacer | None,
     ) -> None:
         marker = node.get_closest_marker("benchmark")
         settings = dict(marker.kwargs) if marker else {}

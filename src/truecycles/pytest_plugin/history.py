@@ -10,7 +10,7 @@ from truecycles.errors import InputError
 from truecycles.pytest_plugin.flags import Limit
 from truecycles.report.export.harnesses import pytest_stats
 from truecycles.results.storage import load
-from truecycles.stats.contrast import Contrast, Run
+from truecycles.stats.contrast import Contrast, SavedRun
 from truecycles.text import short_name
 from truecycles.units import format_seconds
 
@@ -28,7 +28,7 @@ class History:
         numbers = [_number(path) for path in self._runs(self.folder, "")]
         return self.folder / f"{max(numbers, default=0) + 1:04}_{name}{SUFFIX}"
 
-    def find(self, wanted: str) -> Run | None:
+    def find(self, wanted: str) -> SavedRun | None:
         """By file, by the start of its name (after another machine's folder, if need be), or the latest."""
         folder, _, start = wanted.rpartition("/")
         if Path(wanted).is_file():
@@ -39,10 +39,10 @@ class History:
             return None
         path = max(found, key=_number)
         if (whole := path.with_suffix(SUFFIX)).exists():
-            return Run(path.stem, load(whole))
+            return SavedRun(path.stem, load(whole))
         if path.is_relative_to(self._storage):
             raise InputError(f"pytest-benchmark timed {path}, by another method: save a new baseline")
-        return Run(path.name, load(path))
+        return SavedRun(path.name, load(path))
 
     @staticmethod
     def _runs(folder: Path, start: str) -> list[Path]:

@@ -8,23 +8,21 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from truecycles.gate.pytest_link import LINK, is_benchmark
+
 if TYPE_CHECKING:
     from truecycles.pytest_plugin.fixture import Benchmark
     from truecycles.pytest_plugin.summary import Summary
     from truecycles.results.records import Comparison, Result
-    from truecycles.sampling.sampler import Turns
+    from truecycles.sampling.turns import Pacer
 
 _SWITCHES = ("only", "skip", "disable", "enable")
-
-
-def is_benchmark(item: pytest.Item) -> bool:
-    return "benchmark" in getattr(item, "fixturenames", ())
 
 
 class Session:
     def __init__(self, read_flags: Callable[[], argparse.Namespace]) -> None:
         self.records: list[Result | Comparison] = []
-        self.turns: Turns | None = None
+        self.turns: Pacer | None = None
         """Set in a worker of the gate."""
         self._read_flags = read_flags
         self._summary: Summary | None = None
@@ -33,6 +31,9 @@ class Session:
     def pytest_configure(self, config: pytest.Config) -> None:
         config.addinivalue_line("markers", "benchmark(group, threshold, max_time, disable_gc): settings")
         self._config = config
+        if link := config.stash.get(LINK, None):
+            self.turns, self.records = link
+            import truecycles.pytest_plugin.fixture  # noqa: F401 (early, so that later workers inherit it)
         self.flags = self._read_flags()
         for name in _SWITCHES:  # conftest files set these
             setattr(self.flags, name, config.getoption(f"benchmark_{name}", False))

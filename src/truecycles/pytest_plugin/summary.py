@@ -21,7 +21,7 @@ from truecycles.report.terminal import as_text
 from truecycles.results.naming import by_name
 from truecycles.results.records import Comparison, Result, Suite
 from truecycles.results.storage import write_atomically
-from truecycles.stats.contrast import Contrast, Run, contrast
+from truecycles.stats.contrast import Contrast, SavedRun, contrast
 from truecycles.text import printable
 
 _SIDE_BY_SIDE = "xdist ran tests side by side, which disturbs them. For figures to quote, use `-n 0`."
@@ -56,7 +56,7 @@ class Summary:
         suite = Suite(records=[*records])
         self._write_files(suite)
         if self._baseline:
-            self._contrast = contrast(self._baseline, Run("this run", suite))
+            self._contrast = contrast(self._baseline, SavedRun("this run", suite))
             if not self._contrast.matches:
                 self._notes.append(f"{self._baseline.label} has no benchmark in common with this run.")
             if self._flags.compare_fail:
@@ -78,7 +78,7 @@ class Summary:
         for failure in self._failures:
             reporter.line(printable(f"FAILED {failure}"), red=True)
 
-    def _find_baseline(self) -> Run | None:
+    def _find_baseline(self) -> SavedRun | None:
         wanted = self._flags.compare
         if wanted is None:
             if self._flags.compare_fail:

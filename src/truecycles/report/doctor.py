@@ -6,7 +6,7 @@ from typing import NamedTuple
 from rich.console import Console
 from rich.text import Text
 
-from truecycles.counters.sources import Source
+from truecycles.counters.sources import Availability
 from truecycles.doctor.diagnosis import Checkup
 from truecycles.doctor.noise import Factor
 from truecycles.doctor.registers import Register
@@ -68,7 +68,7 @@ def _counters(sources: dict[str, Source]) -> list[_Entry]:
     return [_source(", ".join(names), source) for source, names in alike.items()]
 
 
-def _source(names: str, source: Source) -> _Entry:
+def _source(names: str, source: Availability) -> _Entry:
     if not source.available:
         return _Entry(_MISSING, names, (f"{source.reason}", f"Remedy: {source.remedy}"))
     heading = f"{names}: {source.route}; {_SCOPES[source.scope or 'system']}"

@@ -8,11 +8,11 @@ from truecycles import __version__
 from truecycles.report import html, svg
 from truecycles.report.content.files import page_sections
 from truecycles.results.records import results_of
-from truecycles.stats.contrast import Contrast, Run
+from truecycles.stats.contrast import Contrast, SavedRun
 from truecycles.text import printable
 
 
-def render(runs: Sequence[Run], contrasts: Sequence[Contrast] = ()) -> str:
+def render(runs: Sequence[SavedRun], contrasts: Sequence[Contrast] = ()) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("truecycles.report"), autoescape=True)
     environment.filters.update(inline=html.inline, printable=printable)
     machine = results_of(runs[0].record)[0].machine

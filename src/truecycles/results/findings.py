@@ -22,7 +22,7 @@ class Cost(Struct, frozen=True):
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    """One benchmark. The ratio is of elapsed time, working tree over baseline."""
+    """One benchmark. The ratio is of the whole cost in time, working tree over baseline."""
 
     name: str
     verdict: GateVerdict

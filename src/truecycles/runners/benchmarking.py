@@ -4,14 +4,10 @@ import inspect
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
-from truecycles.errors import InputError
 from truecycles.options import Code, CycleChoice, Options, check_margin
 from truecycles.results.records import Comparison, Result
-from truecycles.runners.session import Measured, measure
-from truecycles.sampling.sampler import Turns
-from truecycles.stats.verdicts import judge
-from truecycles.targets.making import Benchable, make_target, needs_event_loop, parse_targets
-from truecycles.targets.workspace import Workspace
+from truecycles.runners.session import measure_code, measure_rivals
+from truecycles.targets.making import Benchable
 
 
 class MoreOptions(TypedDict, total=False):
@@ -61,9 +57,9 @@ def bench(
     options = make_options("bench", setup=setup, fresh=fresh, per=per, budget=budget, events=events, **more)
     names = None if name is None else [name]
     if options.processes > 1:
-        from truecycles.runners.processes import measure_in_processes
+        from truecycles.runners.processes import bench_in_processes
 
-        return measure_in_processes([target], options, names, margin=0)[0][0]
+        return bench_in_processes(target, options, names)
     return measure_code([target], options, names)[0].result
 
 
@@ -72,7 +68,7 @@ def compare(
     candidate: Benchable,
     *others: Benchable,
     margin: float = 0.01,
-    budget: float = 0.5,
+    budget: float | None = None,
     setup: Code | None = None,
     fresh: Code | None = None,
     per: float = 1,
@@ -80,59 +76,23 @@ def compare(
     names: Sequence[str] | None = None,
     **more: Unpack[MoreOptions],
 ) -> Comparison:
-    """Measure the targets in shuffled turns, and judge each one's elapsed time against the baseline's.
+    """Measure the targets in shuffled turns, and judge each one's whole cost against the baseline's.
 
     A change smaller than `margin`, a fraction, is never called slower or faster. The budget is for all
-    the targets together. The other options are those of `bench`.
+    the targets together. With none, it takes 0.5 s, or up to 3 s while a change is not sized or not decided.
+    With `processes`, each target has processes of its own. The other options are those of `bench`.
     """
     check_margin(margin)
     options = make_options("compare", setup=setup, fresh=fresh, per=per, budget=budget, events=events, **more)
     targets = [baseline, candidate, *others]
     if options.processes > 1:
-        from truecycles.runners.processes import measure_in_processes
+        from truecycles.runners.processes import compare_in_processes
 
-        results, changes = measure_in_processes(targets, options, names, margin)
-    else:
-        results = [measured.result for measured in measure_code(targets, options, names)]
-        changes = [judge(results[0], result, margin) for result in results[1:]]
-    return Comparison(results=results, changes=changes, margin=float(margin))
+        return compare_in_processes(targets, options, names, margin)
+    return measure_rivals(targets, options, names, margin)
 
 
 def make_options(caller: str, **given: Any) -> Options:
     if unknown := given.keys() - inspect.signature(Options).parameters.keys():
         raise TypeError(f"{caller}() got an unexpected keyword argument {min(unknown)!r}")
     return Options(**given)
-
-
-def measure_code(
-    code: Sequence[Benchable],
-    options: Options,
-    names: Sequence[str] | None = None,
-    turns: Turns | None = None,
-) -> list[Measured]:
-    """Run the setup, then measure the targets in this process."""
-    parsed = parse_targets(code)
-    check_names(names, len(parsed))
-    workspace = Workspace(options.globals)
-
-    def run() -> list[Measured]:
-        workspace.set_up(options.setup)
-        targets = [make_target(item, workspace, options) for item in parsed]
-        for target, name in zip(targets, names or _distinct([t.name for t in targets]), strict=True):
-            target.name = name
-        return measure(targets, options, turns=turns)
-
-    return workspace.conduct(run, awaits=needs_event_loop(parsed, options))
-
-
-def check_names(names: Sequence[str] | None, count: int) -> None:
-    if names is None:
-        return
-    if isinstance(names, str) or not all(isinstance(name, str) for name in names):
-        raise TypeError("names must be strings, one for each target")
-    if len(names) != count:
-        raise InputError(f"there are {count} targets but {len(names)} names")
-
-
-def _distinct(names: list[str]) -> list[str]:
-    return [f"{name} #{number}" if names.count(name) > 1 else name for number, name in enumerate(names, 1)]

@@ -8,7 +8,7 @@ from typing import Any
 
 from truecycles.options import Options
 from truecycles.runners.session import Measured, measure
-from truecycles.sampling.sampler import Turns
+from truecycles.sampling.turns import Pacer
 from truecycles.targets import inputs, loops
 from truecycles.targets.base import Call
 from truecycles.targets.fresh import Fresh
@@ -30,7 +30,7 @@ class Stage:
     clear: Callable[..., object] | None
 
 
-def measure_staged(stage: Stage, options: Options, name: str, turns: Turns | None = None) -> Measured:
+def measure_staged(stage: Stage, options: Options, name: str, turns: Pacer | None = None) -> Measured:
     workspace = Workspace(options.globals)
 
     def run() -> Measured:

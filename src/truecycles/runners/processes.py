@@ -1,4 +1,4 @@
-"""Statements measured in several new processes, one after another. Each process is one observation."""
+"""Statements measured in new processes, one for each. A set of such processes is one observation."""
 
 import dataclasses
 import json
@@ -7,47 +7,108 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+from msgspec.structs import replace
 
 from truecycles.errors import InputError
 from truecycles.options import Options
-from truecycles.results.records import Change, Result, results_of
-from truecycles.results.storage import load
-from truecycles.stats.pooling import pool_changes, pool_results
+from truecycles.results.records import Comparison, Result
+from truecycles.runners.judging import compared
+from truecycles.runners.session import target_names
+from truecycles.runners.workers.jobs import Done, Failed, Job
+from truecycles.runners.workers.pacing import take_turns
+from truecycles.runners.workers.protocol import TurnReport, pipes_for_workers, python_command
+from truecycles.sampling.sampler import Sampled
+from truecycles.stats.pooling import pool_results
+from truecycles.stats.ratios import block
+from truecycles.stats.stopping import Schedule
+from truecycles.validity.interference import Cause
 
+_WORKER = "truecycles.runners.workers.statements"
 _ERROR_BYTES = 4000
 
 
-def measure_in_processes(
+def bench_in_processes(statement: object, options: Options, names: Sequence[str] | None) -> Result:
+    names = target_names(names, _checked([statement], options))
+    parts = [_run_set([statement], options, first=False)[1][0].result for _ in range(options.processes)]
+    return _pooled(parts, names[0])
+
+
+def compare_in_processes(
     statements: Sequence[object], options: Options, names: Sequence[str] | None, margin: float
-) -> tuple[list[Result], list[Change]]:
-    code = [*statements, options.setup or "", options.fresh or ""]
+) -> Comparison:
+    names = target_names(names, _checked(statements, options))
+    sets = [_run_set(statements, options, first=not number) for number in range(options.processes)]
+    outcomes = [outcome for outcome, _ in sets if outcome]
+    results = [_pooled([done[index].result for _, done in sets], name) for index, name in enumerate(names)]
+    values = sets[0][1][0].values
+    results = [replace(r, warnings=[*more, *r.warnings]) for r, more in zip(results, values, strict=True)]
+    observed = [
+        [block(outcome.series[0], outcome.series[index]).per_call() for outcome in outcomes]
+        for index in range(1, len(statements))
+    ]
+    disturbed = 2 * sum(outcome.disturbed for outcome in outcomes) > len(outcomes)
+    cause: Cause | None = "turns" if disturbed else None
+    return compared(
+        results, observed, margin, pairs=len(sets), interference=[cause] * len(results), ignore=options.ignore
+    )
+
+
+def _checked(statements: Sequence[Any], options: Options) -> list[str]:
+    code = [*statements, options.setup or "", options.fresh or "", options.wait or ""]
     if options.globals is not None or not all(isinstance(item, str) for item in code):
         raise InputError(
-            "with processes, the targets, setup and fresh must be strings, and globals does not apply"
+            "with processes, the targets, setup, fresh and wait must be strings, and globals does not apply"
         )
-    request: dict[str, object] = {
-        "statements": statements,
-        "options": dataclasses.asdict(options) | {"processes": 1},
-        "names": names,
-        "path": [os.fspath(entry) for entry in sys.path],
-    }
-    runs = [_run_worker(request) for _ in range(options.processes)]
-    by_target = list(zip(*runs, strict=True))
-    changes = [pool_changes(by_target[0], candidate, margin) for candidate in by_target[1:]]
-    return [pool_results(parts) for parts in by_target], changes
+    return [statement.strip() for statement in statements]
 
 
-def _run_worker(request: dict[str, object]) -> list[Result]:
-    with tempfile.TemporaryDirectory(prefix="truecycles-") as folder, tempfile.TemporaryFile() as errors:
-        output = os.path.join(folder, "result.json")
-        status = subprocess.run(
-            [sys.executable, "-P", "-m", "truecycles.runners.worker"],
-            input=json.dumps(request | {"output": output}, default=float).encode(),
-            stderr=errors,
-            check=False,
-        ).returncode
-        if status == 0 and os.path.exists(output):
-            return results_of(load(output))
-        errors.seek(max(0, errors.tell() - _ERROR_BYTES))
-        message = errors.read().decode(errors="replace").strip()
-        raise InputError(f"a measuring process ended with status {status}:\n{message}")
+def _pooled(parts: Sequence[Result], name: str) -> Result:
+    return pool_results([replace(part, name=name) for part in parts])
+
+
+def _run_set(
+    statements: Sequence[object], options: Options, *, first: bool
+) -> tuple[Sampled | None, list[Done]]:
+    schedule = Schedule.for_rivals(options.budget, margin=None)
+    budget = options.seconds if len(statements) == 1 else schedule.looks[0]
+    fields = json.dumps(dataclasses.asdict(options) | {"processes": 1, "budget": budget}, default=float)
+    path = [os.fspath(entry) for entry in sys.path]
+    with ExitStack() as stack:
+        workers, reports = [], []
+        for index in range(len(statements)):  # one after the other, as a setup may not run twice at once
+            workers.append(worker := _StatementWorker(stack))
+            worker.send(Job(json.dumps(statements), index, fields, path, first and not index))
+            reports.append(worker.receive())
+        return take_turns(workers, reports, schedule)
+
+
+class _StatementWorker:
+    def __init__(self, stack: ExitStack) -> None:
+        self._errors = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        with pipes_for_workers(1, TurnReport | Done | Failed) as ((self._pipes,), arguments, options):
+            stack.callback(self._pipes.close)
+            command = [*python_command(_WORKER), *arguments]
+            self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stderr=self._errors, **options
+            )
+        stack.push(self._end)
+        self.send = self._pipes.send
+
+    def receive(self) -> Any:
+        report = self._pipes.receive()
+        if isinstance(report, Failed):
+            raise InputError(f"a measuring process ended with status 2:\n{report.message.strip()}")
+        if report is None:
+            status = self._process.wait()
+            self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _ERROR_BYTES))
+            message = self._errors.read().decode(errors="replace").strip()
+            raise InputError(f"a measuring process ended with status {status}:\n{message}")
+        return report
+
+    def _end(self, error: type[BaseException] | None, *_: object) -> None:
+        if error:
+            self._process.kill()
+        self._process.wait()

@@ -1,22 +1,33 @@
-"""One run over a set of targets: first calls, sampling, reduction and validity checks."""
+"""One run over a set of targets in this process: setup, sampling, reduction and validity checks."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from inspect import iscoroutine
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from truecycles.errors import InputError
 from truecycles.options import Options
-from truecycles.results.records import Result
+from truecycles.results.records import Comparison, Result
+from truecycles.runners.judging import compared
 from truecycles.sampling.garbage import collector_restored
 from truecycles.sampling.instrument import open_instrument
 from truecycles.sampling.reduction import reduce
-from truecycles.sampling.sampler import Turns, sample_exactly, sample_for_budget, sample_in_turns
+from truecycles.sampling.sampler import Sampled, Sampler
 from truecycles.sampling.track import Track
+from truecycles.sampling.turns import Pacer, Turn
+from truecycles.stats.ratios import blocks
+from truecycles.stats.stopping import Schedule
 from truecycles.targets.base import Target
-from truecycles.validity import samples
+from truecycles.targets.making import Benchable, make_target, needs_event_loop, parse_targets
+from truecycles.targets.workspace import Workspace
 from truecycles.validity.inspection import Inspection
+from truecycles.validity.interference import Cause, InterferenceWatch
+from truecycles.validity.samples import check_samples
+
+T = TypeVar("T")
 
 
 class Measured(NamedTuple):
@@ -25,33 +36,103 @@ class Measured(NamedTuple):
     """What the target's first call returned or, in exact-count mode, its last."""
 
 
-def measure(
-    targets: Sequence[Target], options: Options, *, rivals: bool = True, turns: Turns | None = None
+def measure_code(
+    code: Sequence[Benchable],
+    options: Options,
+    names: Sequence[str] | None = None,
+    turns: Pacer | None = None,
 ) -> list[Measured]:
-    """Sample the targets in turns. Rivals do one job, so their values should agree; a sweep's sizes don't.
+    """Run the setup, then measure the targets."""
+    return _with_targets(code, options, names, lambda targets: measure(targets, options, turns=turns))
 
-    With `turns`, there is one target, and its rival is in another process.
-    """
+
+def measure(targets: Sequence[Target], options: Options, *, turns: Pacer | None = None) -> list[Measured]:
+    """Sample targets that are not rivals, such as a sweep's sizes. With `turns`, there is one."""
+    schedule = Schedule(looks=(options.seconds,), room=options.seconds, checked=len(targets) == 1)
+    return _run(targets, options, schedule, turns)[0]
+
+
+def measure_rivals(
+    code: Sequence[Benchable], options: Options, names: Sequence[str] | None, margin: float
+) -> Comparison:
+    """Run the setup, then judge each later target against the first."""
+    schedule = Schedule.for_rivals(options.budget, margin)
+    options = dataclasses.replace(options, budget=schedule.looks[0])
+    measured, outcome, causes = _with_targets(
+        code, options, names, lambda made: _run(made, options, schedule)
+    )
+    assert outcome
+    baseline, *candidates = outcome.series
+    shared: Cause | None = "garbage" if outcome.mixed_garbage else "turns" if outcome.disturbed else None
+    return compared(
+        [each.result for each in measured],
+        [blocks(baseline, candidate) for candidate in candidates],
+        margin,
+        pairs=len(baseline.totals),
+        confidence=outcome.confidence,
+        interference=[cause or shared for cause in causes],
+        ignore=options.ignore,
+    )
+
+
+def target_names(given: Sequence[str] | None, own: Sequence[str]) -> list[str]:
+    """Those given, or else the targets' own with a number on any that repeat."""
+    if given is None:
+        return [f"{name} #{number}" if own.count(name) > 1 else name for number, name in enumerate(own, 1)]
+    if isinstance(given, str) or not all(isinstance(name, str) for name in given):
+        raise TypeError("names must be strings, one for each target")
+    if len(given) != len(own):
+        raise InputError(f"there are {len(own)} targets but {len(given)} names")
+    return list(given)
+
+
+def _with_targets(
+    code: Sequence[Benchable], options: Options, names: Sequence[str] | None, use: Callable[[list[Target]], T]
+) -> T:
+    parsed = parse_targets(code)
+    target_names(names, [""] * len(parsed))  # a mistake shows before any code runs
+    workspace = Workspace(options.globals)
+
+    def run() -> T:
+        workspace.set_up(options.setup)
+        targets = [make_target(item, workspace, options) for item in parsed]
+        for target, name in zip(targets, target_names(names, [t.name for t in targets]), strict=True):
+            target.name = name
+        return use(targets)
+
+    return workspace.conduct(run, awaits=needs_event_loop(parsed, options))
+
+
+def _run(
+    targets: Sequence[Target], options: Options, schedule: Schedule, turns: Pacer | None = None
+) -> tuple[list[Measured], Sampled | None, list[Cause | None]]:
     with open_instrument(options.events, options.cycles) as instrument, ExitStack() as cleanup:
         cleanup.enter_context(collector_restored())
-        tracks = [Track(target, instrument, options, rewarm=not rivals) for target in targets]
-
         inspection = Inspection(cleanup)
+        watch = InterferenceWatch() if schedule.rivals and options.rounds is None else None
+
+        @contextmanager
+        def around_first(track: Track) -> Iterator[None]:
+            with watch.first_call(track) if watch else nullcontext(), inspection.first_call(track):
+                yield
+
+        tracks = [Track(t, instrument, options, around_first, keep_last=len(targets) == 1) for t in targets]
+        outcome = None
         if turns:
-            sample_in_turns(tracks[0], options, turns, inspection.first_call)
-        elif options.rounds is None:
-            for track in tracks:
-                with inspection.first_call(track):
-                    track.first_call()
-            sample_for_budget(tracks, options.budget, instrument.now)
+            turns.serve(tracks[0])
+            _finish_alone(tracks[0], options)
         else:
-            sample_exactly(tracks, options, inspection.first_call)
+            sampler = Sampler(tracks, schedule, instrument.now)
+            sampler.warm_up()
+            outcome = sampler.take_rounds()
+        causes = watch.causes(tracks) if watch else [None] * len(tracks)
         results = []
         for track in tracks:
             result, conditions = reduce(track, instrument, options)
-            caveats = samples.check_samples(track, result, conditions) + result.warnings
-            results.append(replace(result, first_call=track.first_seconds, warnings=caveats))
-        found = inspection.conclude(tracks, results, rivals=rivals)
+            results.append(
+                replace(result, warnings=check_samples(track, result, conditions) + result.warnings)
+            )
+        found = inspection.conclude(tracks, results, rivals=schedule.rivals)
         measured = []
         for track, result, caveats in zip(tracks, results, found, strict=True):
             last = track.exact and not iscoroutine(track.last_value)
@@ -59,4 +140,13 @@ def measure(
             track.last_value = None  # it may be a coroutine, best dropped while the filter holds
             kept = [caveat for caveat in caveats + result.warnings if caveat.code not in options.ignore]
             measured.append(Measured(replace(result, calls=track.calls, warnings=kept), value))
-        return measured
+        return measured, outcome, list(causes)
+
+
+def _finish_alone(track: Track, options: Options) -> None:
+    """A rival that withdraws leaves a target with too few samples for its result."""
+    if options.rounds is not None:
+        batch = options.batch or 1
+        track.take(Turn(batch, rounds=options.warmup + options.rounds - track.calls // batch))
+    elif not track.samples:
+        track.take(Turn(track.warm_up(0).batch))

@@ -127,7 +127,7 @@ def _measure_sizes(name: str, sizes: list[float], sized: list[tuple[Target, int]
     targets, footprints = zip(*sized, strict=True)
     for target, size in zip(targets, sizes, strict=True):
         target.name = f"{name} [{format_size(size)}]"
-    results = [measured.result for measured in measure(targets, options, rivals=False)]
+    results = [measured.result for measured in measure(targets, options)]
     return fit_sweep(
         name, [float(size) for size in sizes], results, footprints, _data_caches(results[0].machine)
     )

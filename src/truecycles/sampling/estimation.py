@@ -7,7 +7,7 @@ from statistics import median
 
 from truecycles.counters.clock.probe import Probe
 from truecycles.sampling.instrument import Instrument, Reading
-from truecycles.sampling.track import Sample
+from truecycles.sampling.samples import Sample
 from truecycles.stats.intervals import quantile
 
 _NEIGHBOURS = 6
@@ -50,18 +50,22 @@ def assess(readings: Sequence[Reading], empties: Sequence[Reading], instrument: 
     return Conditions([_clock(four) for four in rates], on_cpu, disturbance, wide)
 
 
-def remove_interrupts(
-    cycles: list[float | None], samples: Sequence[Sample], control_loops: int, instrument: Instrument
-) -> list[float | None]:
+def dilations(samples: Sequence[Sample], control_loops: int, instrument: Instrument) -> list[float]:
+    """By what factors interrupts stretched the control chains, smallest first."""
+    controls = [sample.control for sample in samples if sample.control]
+    if len(controls) < 2:
+        return []
+    conditions = assess(controls, [sample.empty for sample in samples], instrument)
+    known = control_loops * instrument.probe.cycles_per_multiply_loop * instrument.tick_hz
+    pairs = zip(conditions.on_cpu, conditions.hz, strict=True)
+    return sorted(min(max(ticks * hz / known, 1), _LARGEST_DILATION) for ticks, hz in pairs if hz)
+
+
+def remove_interrupts(cycles: list[float | None], dilations: Sequence[float]) -> list[float | None]:
     """Take out of long batches what interrupts added, as the control chains show it.
 
     Interrupts stretch some batches more than others, so each is matched with the control of its rank.
     """
-    controls = [sample.control for sample in samples if sample.control]
-    conditions = assess(controls, [sample.empty for sample in samples], instrument) if controls else None
-    known = control_loops * instrument.probe.cycles_per_multiply_loop * instrument.tick_hz
-    pairs = zip(conditions.on_cpu, conditions.hz, strict=True) if conditions else ()
-    dilations = sorted(min(max(ticks * hz / known, 1), _LARGEST_DILATION) for ticks, hz in pairs if hz)
     ranked = sorted((value, index) for index, value in enumerate(cycles) if value is not None)
     if len(dilations) < 2 or not ranked:
         return cycles
@@ -97,13 +101,17 @@ def _clock(rates: tuple[float, float, float, float]) -> float | None:
     return sum(sides) / len(sides) if sides else None
 
 
+def cpu_clock_is_coarse(empties: Sequence[Reading]) -> bool:
+    """One that moves only at scheduler ticks can show a target that mostly waits, and no more."""
+    return median(empty.cpu for empty in empties) == 0
+
+
 def _on_cpu_ticks(
     readings: Sequence[Reading], empties: Sequence[Reading], instrument: Instrument
 ) -> list[float]:
     scale = instrument.ticks_per_cpu_unit
     elapsed = [max(reading.ticks, 0) for reading in readings]
-    if median(empty.cpu for empty in empties) == 0:
-        # This CPU clock moves only at scheduler ticks. It can show a target that mostly waits, and no more.
+    if cpu_clock_is_coarse(empties):
         total = sum(elapsed)
         long_enough = total > _COARSE_CLOCK_NEEDS_SECONDS * instrument.tick_hz
         share = scale * sum(reading.cpu for reading in readings) / total if long_enough else 1.0

@@ -1,8 +1,11 @@
 """Everything the sampler reads from the machine. Tests replace it with a scripted one."""
 
+import operator
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import NamedTuple
+from contextlib import ExitStack, contextmanager, suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from truecycles import _core
 from truecycles.counters.clock.probe import calibrated_probe, timer_step
@@ -10,11 +13,15 @@ from truecycles.counters.clock.tickrate import tick_hz
 from truecycles.counters.perf.meter import Meter, open_meter
 from truecycles.errors import InputError
 from truecycles.options import CycleChoice
+from truecycles.sampling.children import LiveChildren
 from truecycles.targets.base import Call
 
 
-class Reading(NamedTuple):
-    """One timed call, as `_core.sample` reports it. The probe's chains are in ticks."""
+class Reading(Struct, gc=False):
+    """One timed call, as `_core.sample` reports it. The probe's chains are in ticks.
+
+    The collector does not track readings, or thousands of them would change when it runs.
+    """
 
     start: int
     ticks: int
@@ -28,32 +35,56 @@ class Reading(NamedTuple):
     one_loop: int = 0
     """A single loop of multiplies, which is mostly the cost of reading the timer."""
     others_ns: int = 0
+    """CPU time of other threads and of child processes."""
     waits: int = 0
+    """Times that this thread gave up the CPU by choice. Negative where the system doesn't say."""
+    delay_ns: int = -1
+    """Time that it was ready to run but had no CPU. Likewise."""
+    faults: int = 0
     migrated: bool = False
     counts: tuple[int, ...] = ()
 
     @property
     def probed(self) -> bool:
-        """Whether the fields from `adds_before` to `migrated` were read."""
+        """Whether the fields from `adds_before` to `one_loop` were read."""
         return bool(self.adds_before or self.multiplies_before)
+
+    def then(self, later: "Reading") -> "Reading":
+        """Both batches as one."""
+        added = ("ticks", "cpu", "others_ns", "waits", "delay_ns", "faults")
+        return replace(
+            self,
+            **{name: getattr(self, name) + getattr(later, name) for name in added},
+            adds_after=later.adds_after or self.adds_after,
+            multiplies_after=later.multiplies_after or self.multiplies_after,
+            migrated=self.migrated or later.migrated,
+            counts=tuple(map(operator.add, self.counts, later.counts)),
+        )
 
 
 class Instrument:
-    def __init__(self, meter: Meter) -> None:
+    def __init__(self, meter: Meter, schedstat: int) -> None:
         self.meter = meter
         self.tick_hz = tick_hz()
         self.timer_step = timer_step()
         self.probe = calibrated_probe()
         self.ticks_per_cpu_unit = 1.0 if _core.THREAD_CPU_IN_TICKS else self.tick_hz / 1e9
+        self.children = LiveChildren()
+        self._schedstat = schedstat
 
     def now(self) -> float:
         return _core.ticks() / self.tick_hz
 
-    def read(self, call: Call, *, probed: bool) -> tuple[object, Reading]:
-        """Time one call. Returns its value too."""
+    def read(self, call: Call, *, probed: bool, scheduled: bool = True) -> tuple[object, Reading]:
+        """Time one call. Returns its value too. Without `scheduled`, waits and children are not read."""
         loops = self.probe.loops if probed else 0
-        value, fields = _core.sample(call.function, call.arguments, loops, self.meter.capsule)
-        return value, Reading._make(fields)
+        followed = scheduled and self.children.clocks
+        before = self.children.nanoseconds() if followed else 0
+        value, fields = _core.sample(*call, loops, self.meter.capsule, scheduled, self._schedstat)
+        reading = Reading(*fields)
+        if followed:
+            reading.others_ns += max(0, self.children.nanoseconds() - before)
+        return value, reading
 
     def read_control(self, loops: int) -> Reading:
         """Time that many loops of the probe's own multiply chain, as if it were a target."""
@@ -61,11 +92,24 @@ class Instrument:
         return self.read(chain, probed=True)[1]
 
 
+def cost_of(reading: Reading, instrument: Instrument) -> float:
+    """Ticks, less those lost to other processes. Time spent behind our own threads and children stays."""
+    if reading.delay_ns < 0:
+        return max(reading.ticks, 0)
+    away = reading.ticks - reading.cpu * instrument.ticks_per_cpu_unit
+    per_ns = instrument.tick_hz / 1e9
+    lost = min(away, reading.delay_ns * per_ns) if reading.waits else away
+    return max(reading.ticks - max(lost - max(reading.others_ns, 0) * per_ns, 0), 0)
+
+
 @contextmanager
 def open_instrument(events: Sequence[str] = (), cycles: CycleChoice = "auto") -> Iterator[Instrument]:
     """An instrument for the calling thread, counting cycles unless told not to."""
     wanted = list(events) if cycles == "estimated" else list(dict.fromkeys(["cycles", *events]))
-    with open_meter(wanted) as meter:
+    with open_meter(wanted) as meter, ExitStack() as stack:
         if cycles == "counted" and "cycles" not in meter.names:
             raise InputError(f"cycles cannot be counted here: {meter.reasons['cycles']}")
-        yield Instrument(meter)
+        schedstat = -1
+        with suppress(OSError):
+            schedstat = stack.enter_context(open("/proc/thread-self/schedstat", "rb", buffering=0)).fileno()
+        yield Instrument(meter, schedstat)

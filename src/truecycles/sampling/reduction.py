@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import median
+from statistics import median, median_low
 
 from msgspec.structs import replace
 
@@ -11,8 +11,10 @@ from truecycles.results.records import Caveat, Result, Samples, Settings, Stat
 from truecycles.sampling import estimation, selection
 from truecycles.sampling.instrument import Instrument
 from truecycles.sampling.machine import this_machine
-from truecycles.sampling.track import Sample, Track
-from truecycles.stats.intervals import summarize
+from truecycles.sampling.means import Means
+from truecycles.sampling.samples import Sample
+from truecycles.sampling.track import Track
+from truecycles.stats.intervals import Estimate, summarize
 
 Column = list[float | None]
 
@@ -31,41 +33,61 @@ def reduce(track: Track, instrument: Instrument, options: Options) -> tuple[Resu
     samples, tick_hz = track.samples, instrument.tick_hz
     work = [sample.work for sample in samples]
     conditions = estimation.assess(work, [sample.empty for sample in samples], instrument)
-    loop_ticks = _smoothed([sample.empty.ticks for sample in samples])
+    loop_ticks = _loop_ticks(samples)
     counts = _count(samples, instrument)
     counted = options.cycles != "estimated" and any(v is not None for v in counts.columns.get("cycles", ()))
     if counted:
         cycles, hz = counts.columns["cycles"], _counted_clock(samples, conditions, instrument)
     else:
-        cycles, hz = _estimate(track, conditions, loop_ticks, instrument), conditions.hz
-    if options.rounds is not None or (counted and instrument.probe.doubt):
-        kept = [True] * len(samples)
-    else:
-        kept = selection.quietest(conditions)
-        kept = kept if track.control_loops else selection.trim(kept, cycles)
+        cycles, hz = _estimate(conditions, loop_ticks, instrument), conditions.hz
+    dilations = estimation.dilations(samples, track.control_loops, instrument)
+    cycles, dilation = estimation.remove_interrupts(cycles, dilations), median(dilations or [1.0])
+    unselected = options.rounds is not None or (counted and instrument.probe.doubt)
+    kept = [True] * len(samples) if unselected else selection.quietest(conditions)
 
-    divisor = track.batch * float(options.per)
+    calls, per = [sample.calls for sample in samples], float(options.per)
+    divisors = [count * per for count in calls]
     columns = Samples(
-        batch=track.batch,
+        batch=median_low(calls),
+        calls=calls if len(set(calls)) > 1 else [],
         start=[round((reading.start - work[0].start) / tick_hz, 7) for reading in work],
         ticks=[max(reading.ticks, 0) for reading in work],
         seconds=[
-            max(r.ticks - loop, 0) / tick_hz / divisor for r, loop in zip(work, loop_ticks, strict=True)
+            max(r.ticks - loop, 0) / tick_hz / divisor
+            for r, loop, divisor in zip(work, loop_ticks, divisors, strict=True)
         ],
-        cycles=_divided(cycles, divisor),
+        cycles=_divided(cycles, divisors),
         hz=[rate and float(round(rate)) for rate in hz],
         kept=kept,
         events={
-            name: _divided(counts.columns[name], divisor) for name in options.events if name in counts.columns
+            name: _divided(counts.columns[name], divisors)
+            for name in options.events
+            if name in counts.columns
         },
     )
-    events = {name: _summary(columns.events.get(name, ()), kept) for name in options.events}
     clock = _summary(columns.hz, kept)
+    means = Means(samples, instrument, per, hz, dilation)
+    events = {
+        name: _summary(columns.events.get(name, ()), kept, means.event(name)) for name in options.events
+    }
+    own = means.counts("cycles") if counted else means.estimated_cycles(conditions)
+    own_cycles = _summary(columns.cycles, kept, means.interval(own))
+    others = [
+        max(r.others_ns, 0) / 1e9 * (rate or 0) / d for r, rate, d in zip(work, hz, divisors, strict=True)
+    ]
+    together = [
+        None if value is None else value + more for value, more in zip(columns.cycles, others, strict=True)
+    ]
+    with_others = means.with_others(own)
     result = Result(
         name=track.target.name,
-        cycles=_summary(columns.cycles, kept),
-        seconds=summarize(columns.kept_seconds),
-        ticks=summarize([seconds * tick_hz for seconds in columns.kept_seconds]),
+        cycles=own_cycles,
+        all_cycles=_summary(together, kept, means.interval(with_others)) if with_others else own_cycles,
+        seconds=summarize(columns.kept_seconds, means.interval(means.costs(1 / tick_hz))),
+        ticks=summarize(
+            [seconds * tick_hz for seconds in columns.kept_seconds], means.interval(means.costs(1))
+        ),
+        first_call=track.first_seconds,
         cycle_source="counted" if counted else "estimated",
         includes_kernel=instrument.meter.includes_kernel if counted or any(events.values()) else True,
         hz=clock.median if clock else None,
@@ -82,7 +104,7 @@ def reduce(track: Track, instrument: Instrument, options: Options) -> tuple[Resu
 
 def settings_of(options: Options) -> Settings:
     return Settings(
-        budget=float(options.budget) if options.rounds is None else None,
+        budget=float(options.seconds) if options.rounds is None else None,
         rounds=options.rounds,
         per=float(options.per),
         gc=bool(options.gc),
@@ -92,14 +114,11 @@ def settings_of(options: Options) -> Settings:
     )
 
 
-def _estimate(
-    track: Track, conditions: estimation.Conditions, loop_ticks: list[float], instrument: Instrument
-) -> Column:
-    cycles = [
+def _estimate(conditions: estimation.Conditions, loop_ticks: list[float], instrument: Instrument) -> Column:
+    return [
         None if hz is None else max(ticks - loop, 0) * hz / instrument.tick_hz
         for ticks, loop, hz in zip(conditions.on_cpu, loop_ticks, conditions.hz, strict=True)
     ]
-    return estimation.remove_interrupts(cycles, track.samples, track.control_loops, instrument)
 
 
 def _count(samples: Sequence[Sample], instrument: Instrument) -> _Counts:
@@ -112,7 +131,10 @@ def _count(samples: Sequence[Sample], instrument: Instrument) -> _Counts:
     scaled = []
     for name in meter.names:
         loop = median([count for row in empty if (count := row[name][0]) is not None] or [0])
-        columns[name] = [None if (count := row[name][0]) is None else max(count - loop, 0) for row in work]
+        columns[name] = [
+            None if (count := row[name][0]) is None else max(count - loop * sample.batches, 0)
+            for row, sample in zip(work, samples, strict=True)
+        ]
         if any(row[name][1] for row in work):
             scaled.append(name)
     return _Counts(columns, scaled)
@@ -127,7 +149,7 @@ def _counted_clock(
     rates: Column = []
     for sample, ticks in zip(samples, conditions.on_cpu, strict=True):
         work, empty = (instrument.meter.counts(r.counts)["cycles"][0] for r in (sample.work, sample.empty))
-        cycles, net = (work or 0) - (empty or 0), ticks - sample.empty.ticks
+        cycles, net = (work or 0) - (empty or 0) * sample.batches, ticks - sample.empty.ticks * sample.batches
         # An empty target leaves too little to divide.
         usable = cycles > 0 and net > ticks / 2
         rates.append(cycles * instrument.tick_hz / net if usable else None)
@@ -166,19 +188,25 @@ def untrusted_estimate(doubt: str) -> Caveat:
     )
 
 
-def _smoothed(values: Sequence[int]) -> list[float]:
+def _loop_ticks(samples: Sequence[Sample]) -> list[float]:
     """A running median: it follows the clock, but not an interrupt in one empty loop."""
-    ticks = [max(value, 0) for value in values]
-    return [median(ticks[max(0, index - 2) : index + 3]) for index in range(len(ticks))]
+    ticks = [max(sample.empty.ticks, 0) * sample.batches / sample.calls for sample in samples]
+    return [
+        median(ticks[max(0, index - 2) : index + 3]) * sample.calls for index, sample in enumerate(samples)
+    ]
 
 
-def _divided(column: Column, divisor: float) -> Column:
-    return [None if value is None else value / divisor for value in column]
+def _divided(column: Column, divisors: Sequence[float]) -> Column:
+    return [
+        None if value is None else value / divisor for value, divisor in zip(column, divisors, strict=True)
+    ]
 
 
-def _summary(column: Sequence[float | None], kept: Sequence[bool]) -> Stat | None:
+def _summary(
+    column: Sequence[float | None], kept: Sequence[bool], mean: Estimate | None = None
+) -> Stat | None:
     """Of the kept samples or, for a multiplexed event that missed nearly all of those, of every sample."""
     values = [value for value, keep in zip(column, kept, strict=False) if keep and value is not None]
     if len(values) < sum(kept) / 4:
         values = [value for value in column if value is not None]
-    return summarize(values) if values else None
+    return summarize(values, mean) if values else None

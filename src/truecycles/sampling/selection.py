@@ -7,7 +7,6 @@ from statistics import median
 from truecycles.counters.clock.probe import shared_wide_cycles
 from truecycles.cpu import identify
 from truecycles.sampling.estimation import Conditions
-from truecycles.stats.intervals import quantile
 
 _QUIET = 0.002
 """A sample is undisturbed when all four of its chains ran this close to the best nearby."""
@@ -19,8 +18,6 @@ _ALONE_CYCLES = 6.6
 """The most that the wide chain takes on an idle core that is four or more wide."""
 _NEAR_BEST = 1.15
 _STEADY = 0.01
-_TIGHT = 1.015
-_FEWEST_TO_TRIM = 20
 
 
 def quietest(conditions: Conditions) -> list[bool]:
@@ -30,20 +27,6 @@ def quietest(conditions: Conditions) -> list[bool]:
     fewest = min(len(usable), max(_FEWEST_KEPT, round(_SMALLEST_SHARE_KEPT * len(usable))))
     limit = max(_QUIET, usable[fewest - 1])
     return [amount <= limit for amount in disturbance]
-
-
-def trim(kept: Sequence[bool], cycles: Sequence[float | None]) -> list[bool]:
-    """Drop the slower half of a tight cluster, whose spread is brief disturbances that the probes missed.
-
-    Those only ever add. The median moves by under 1.5%, and samples beyond that stay: they may be real.
-    """
-    values = [value for value, keep in zip(cycles, kept, strict=True) if keep and value is not None]
-    if len(values) < _FEWEST_TO_TRIM or (middle := median(values)) > _TIGHT * quantile(values, 0.2):
-        return list(kept)
-    return [
-        keep and not middle < (value or 0) <= _TIGHT * middle
-        for value, keep in zip(cycles, kept, strict=True)
-    ]
 
 
 def _prefer_idle_sibling(conditions: Conditions) -> list[float]:

@@ -1,183 +1,283 @@
-"""One target's part in a run: its warm-up, its batch size and its samples."""
+"""One target's part in a run: its warm-up, its turns and its samples."""
 
-import gc
-from typing import NamedTuple
+import random
+from collections import defaultdict, deque
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import partial
+from statistics import median
 
 from truecycles.options import Options
-from truecycles.sampling.garbage import set_collector
-from truecycles.sampling.instrument import Instrument, Reading
+from truecycles.sampling.garbage import full_collections, set_collector
+from truecycles.sampling.instrument import Instrument, Reading, cost_of
+from truecycles.sampling.samples import Leads, Sample, Totals
+from truecycles.sampling.turns import Lap, Pace, Thinned, Turn
+from truecycles.stats.verdicts import floor_beside
 from truecycles.targets.base import Call, Target
 
-_BATCH_SECONDS = 40e-6
+BATCH_SECONDS = 40e-6
 """Short, so that most batches miss every interrupt, and meet the conditions that their probes met."""
 _TIMER_STEPS_PER_BATCH = 2000
 _FIXED_COST_SHARE = 0.1
-_STILL_WARMING = 0.8
-_OUTPACED = 0.4
+STILL_WARMING = 0.8
+OUTPACED = 0.4
 """Less than a busy SMT sibling can explain by going idle."""
-_CONTROL_SECONDS = (150e-6, 4e-3)
-_LEAD_IN_BELOW_SECONDS = 150e-6
-"""Starting cold costs about 2 µs, which a longer call absorbs."""
-_REWARM_BELOW_SECONDS = 5e-3
-_WARM_INPUT_BYTES = 256 * 2**10
+CONTROL_SECONDS = (150e-6, 4e-3)
+WARM_INPUT_BYTES = 256 * 2**10
 """A batch of fresh inputs this small is still in the cache, as a single new input would be."""
 _FEWEST_FRESH_CALLS = 16
-
-
-class Sample(NamedTuple):
-    work: Reading
-    empty: Reading
-    control: Reading | None = None
-    """A chain of known length that ran as long as the batch, and so met as many interrupts."""
+ODD_LEADS = 1 / 8
+"""Leads with one call more, or a cost in every other call could fall in the leads alone."""
+_THREADED_SHARE = 0.1
+_FEWEST_ALONE = 6
+ALONE_SHARE = 0.04
+"""A call that takes more of the budget gets too short a warm-up to show its cost alone."""
 
 
 class Track:
+    """A `Contender` in this process."""
+
     def __init__(
-        self, target: Target, instrument: Instrument, options: Options, *, rewarm: bool = False
+        self,
+        target: Target,
+        instrument: Instrument,
+        options: Options,
+        around_first: Callable[["Track"], AbstractContextManager[None]],
+        *,
+        keep_last: bool = False,
     ) -> None:
-        """`rewarm` precedes even a long call with an untimed one, to refill caches that rivals emptied."""
+        """With `keep_last`, exact-count mode keeps the last call's value too."""
         self.target = target
-        self.batch = options.batch or 1
+        self.instrument = instrument
         self.exact = options.rounds is not None
         self.calls = 0
         self.first_seconds = 0.0
-        self.control_loops = 0
         self.last_value: object = None
-        """What the last call returned, after `first_call` and in exact-count mode."""
-        self.samples: list[Sample] = []
-        self._instrument = instrument
-        self._options = options
-        self._rewarm = rewarm
+        """What the first call returned, or with `keep_last` the last."""
+        self.stretches: list[list[tuple[int, Reading]]] = []
+        """For each warm-up, the calls and the reading of every batch."""
+        self._options, self._around_first, self._keep_last = options, around_first, keep_last
         self._call_ticks = float("inf")
         self._making_seconds = 0.0
-        self._fast_streak = 0
-        self._taken = 0
+        self._shuffler = random.Random()  # our own, since the target may use the shared one
+        self._loops: dict[int, deque[int]] = defaultdict(partial(deque, maxlen=5))
+        self.forget()
 
-    def first_call(self) -> None:
-        """One call on its own, which may compile or import, and is neither a sample nor in the budget."""
-        self.calls += 1
-        self.last_value, reading = self._read(self.target.first_batch())
-        self.first_seconds = max(reading.ticks, 0) / self._instrument.tick_hz
+    @property
+    def samples(self) -> list[Sample]:
+        return self._kept.entries
+
+    def forget(self) -> None:
+        self._kept: Thinned[Sample] = Thinned()
+        self._leads: dict[tuple[int, bool], Leads] = defaultdict(Leads)
+        self.control_loops = self._taken = self._fast_streak = 0
 
     def call_once(self) -> object:
         """One more call, for its value alone. Not for exact-count mode."""
+        return self.time_once()[0]
+
+    def time_once(self) -> tuple[object, Reading]:
         self.calls += 1
-        return self._read(self.target.first_batch())[0]
+        return self._read(self.target.first_batch())
 
-    def warm_up(self, seconds: float) -> None:
+    def warm_up(self, seconds: float) -> Pace:
         """Grow the batch to its size, and run it for that long and until it stops getting faster."""
-        now, tick_hz = self._instrument.now, self._instrument.tick_hz
-        started = now()
-        self.batch, self._call_ticks, self._fast_streak = self._options.batch or 1, float("inf"), 0
-        fixed = min(self._read(self.target.empty_batch(1))[1].ticks for _ in range(3))
-        wanted = max(
-            _BATCH_SECONDS * tick_hz,
-            _TIMER_STEPS_PER_BATCH * self._instrument.timer_step,
-            fixed / _FIXED_COST_SHARE,
-        )
-        slow = max(self._options.budget / 4, _REWARM_BELOW_SECONDS) * tick_hz
-        while True:
-            reading = self._read(self._prepare(self.batch), probed=True)[1]
-            call_ticks = max(reading.ticks - fixed, reading.ticks / 10, 1) / self.batch
-            improving = call_ticks < _STILL_WARMING * self._call_ticks
+        instrument, options = self.instrument, self._options
+        tick_hz = instrument.tick_hz
+        if options.rounds is not None:
+            return Pace(options.batch or 1, rounds=options.warmup + options.rounds, per=float(options.per))
+        if not self.calls:
+            with self._around_first(self):
+                self.last_value, first = self.time_once()
+            self._note_first(first)
+            self._call_ticks = max(cost_of(first, instrument), 1)
+        started, batch = instrument.now(), options.batch or 1
+        fixed = min(self._read_empty(1).ticks for _ in range(3))
+        wanted = max(BATCH_SECONDS * tick_hz, _TIMER_STEPS_PER_BATCH * instrument.timer_step)
+        wanted = max(wanted, fixed / _FIXED_COST_SHARE)
+        stretch: list[tuple[int, Reading]] = []
+        # A call that takes much of the budget is too slow to spare.
+        while self._call_ticks < max(options.seconds / 4, 100 * BATCH_SECONDS) * tick_hz:
+            reading = self._read(self._prepare(batch), probed=True)[1]
+            stretch.append((batch, reading))
+            cost = cost_of(reading, instrument)
+            call_ticks = max(cost - fixed, cost / 10, 1) / batch
+            improving = call_ticks < STILL_WARMING * self._call_ticks
             self._call_ticks = min(self._call_ticks, call_ticks)
-            if min(reading.ticks, self._cpu_or_waiting(reading)) > slow:
-                # Too slow to spare: it counts, unless later calls turn out much faster.
-                self.samples = [Sample(reading, self._read(self.target.empty_batch(self.batch))[1])]
+            size = options.batch or min(round(wanted / self._call_ticks) or 1, self._largest_batch())
+            enough = (
+                len(stretch) >= _FEWEST_ALONE or self._call_ticks > ALONE_SHARE * options.seconds * tick_hz
+            )
+            if size <= 1.5 * batch and not improving and enough and instrument.now() - started >= seconds:
+                batch = size
                 break
-            size = self._options.batch or min(round(wanted / self._call_ticks) or 1, self._largest_batch())
-            if size <= 1.5 * self.batch and not improving and now() - started >= seconds:
-                self.batch = size
-                break
-            self.batch = min(size, 10 * self.batch)
-        self._size_control(reading)
+            batch = min(size, 10 * batch)
+        self.stretches.append(stretch)
+        instrument.children.follow()
+        costs = [(calls, cost_of(reading, instrument)) for calls, reading in stretch]
+        late = costs[len(costs) // 4 :] or [(1, self._call_ticks)]
+        quickest = self._call_ticks / tick_hz
+        surprises = [cost / tick_hz - calls * quickest for calls, cost in costs]
+        recent = [reading for _, reading in stretch[len(stretch) // 2 :]]
+        return Pace(
+            batch,
+            quickest=quickest,
+            mean=sum(cost for _, cost in late) / sum(calls for calls, _ in late) / tick_hz,
+            floor=floor_beside(self._read_empty(batch).ticks / batch / tick_hz / options.per),
+            surprise=max([self.first_seconds - quickest, *surprises]),
+            warm_up=instrument.now() - started,
+            fixed=options.batch is not None,
+            per=float(options.per),
+            threaded=self._threaded(sum(r.others_ns for r in recent), sum(r.ticks for r in recent)),
+        )
 
-    def sample(self, *, keep: bool = True, probe: bool = True) -> None:
-        """Without `probe` a short batch is timed alone: good for a ratio, but not for estimating cycles."""
-        probed = probe or self.batch_ticks > _CONTROL_SECONDS[0] * self._instrument.tick_hz
-        call = self._prepare(self.batch, keep_value=True) if self.exact else self._prepare_warm()
-        self.last_value, work = self._read(call, probed=probed)
-        empty = self._read(self.target.empty_batch(self.batch))[1]
-        if self.exact and not self._taken:
-            self._size_control(work)
-            self.first_seconds = max(work.ticks, 0) / self._instrument.tick_hz
-        controlled = self.control_loops and (self._taken < 8 or self._taken % 3 == 0)
-        control = self._instrument.read_control(self.control_loops) if controlled else None
+    def take(self, turn: Turn) -> Lap:
+        started, collections = self.instrument.now(), full_collections()
+        lap = self._take_exactly(turn) if self.exact else self._take(turn)
+        lap.elapsed = self.instrument.now() - started
+        lap.collected = lap.collected if turn.collect_within else full_collections() > collections
+        return lap
+
+    def _take_exactly(self, turn: Turn) -> Lap:
+        options, laps = self._options, []
+        for _ in range(turn.rounds):
+            first, last = not self._taken, self._taken + 1 == options.warmup + (options.rounds or 0)
+            # A value that is kept is not freed inside the batch, so few are.
+            keep = first or (last and self._keep_last)
+            if first:
+                with self._around_first(self):
+                    self.last_value, work = self._read(self._prepare(turn.calls, keep=True), probed=True)
+                self._note_first(work)
+            else:
+                value, work = self._read(self._prepare(turn.calls, keep=keep), probed=True)
+                self.last_value = value if keep else self.last_value
+            sample = self._sample(work, turn.calls, 1)
+            self._add_control(sample)
+            if self._taken > options.warmup:
+                self.samples.append(sample)
+                laps.append(self._lap(sample, sample.totals))
+        whole = Lap(0, 0, median(lap.typical for lap in laps) if laps else 0)
+        for lap in laps:
+            whole.absorb(lap)
+        return whole
+
+    def _take(self, turn: Turn) -> Lap:
+        tick_hz = self.instrument.tick_hz
+        size = min(turn.calls, self._options.batch or self._largest_batch())
+        batches = round(turn.calls / size)
+        if turn.move:
+            self.target.relocate(self._call_ticks / tick_hz)
+        lead, ready, lead_size = None, None, size + (self._shuffler.random() < ODD_LEADS)
+        within = turn.collect_within
+        if turn.lead:
+            lead_size = min(lead_size, max(size, self._inputs_that_fit()))
+            # Making inputs disturbs the caches, so that comes before the lead if both fit.
+            ready = [self._prepare(size)] if size + lead_size <= self._inputs_that_fit() else None
+            lead, leads, reached = self._run(lead_size, batches, within, None, probed=False)
+            within = within if reached else 0
+        long = self._call_ticks * turn.calls > CONTROL_SECONDS[0] * tick_hz
+        probed = (turn.probe or long) and not turn.aside
+        work, batches, collected = self._run(size, batches, within, ready, probed=probed)
+        sample = self._sample(work, size, batches)
+        batch = sample.totals
+        if lead and not turn.collect_within:
+            before = self._totals(lead, sample.empty, size, lead_size, leads)
+            sample.totals = self._leads[turn.calls, turn.move].join(before, batch)
+        lap = self._lap(sample, batch)
+        lap.collected = collected
+        if not turn.aside:
+            self._add_control(sample)
+            call_ticks = cost_of(work, self.instrument) / sample.calls
+            self._fast_streak = self._fast_streak + 1 if call_ticks < OUTPACED * self._call_ticks else 0
+            if self._fast_streak >= (3 if self._taken > 5 else 1):
+                lap.outpaced, self._call_ticks = True, max(call_ticks, 1)
+        self._kept.add(sample, aside=turn.aside)
+        return lap
+
+    def _run(
+        self, size: int, batches: int, collect_within: float, ready: list[Call] | None, *, probed: bool
+    ) -> tuple[Reading, int, bool]:
+        """That many batches, or as many as reach a full collection. Says how many, and whether they did."""
+        collections = full_collections() if collect_within else 0
+        reading, made = self._read(ready.pop() if ready else self._prepare(size), probed=probed)[1], 1
+        while collect_within or made < batches:
+            if collect_within and full_collections() > collections:
+                return reading, made, True
+            if 0 < collect_within * self.instrument.tick_hz < cost_of(reading, self.instrument):
+                break
+            reading, made = reading.then(self._read(self._prepare(size), probed=probed)[1]), made + 1
+        return reading, made, False
+
+    def _sample(self, work: Reading, size: int, batches: int) -> Sample:
+        empty = self._read_empty(size)
+        self._loops[size].append(max(empty.ticks, 0))
+        return Sample(work, empty, size * batches, batches, self._totals(work, empty, size, size, batches))
+
+    def _totals(self, reading: Reading, empty: Reading, empty_size: int, size: int, batches: int) -> Totals:
+        instrument, recent = self.instrument, sorted(self._loops[empty_size])
+        loop = recent[(len(recent) - 1) // 2] * batches * size / empty_size  # not an interrupted one
+        reads = max(empty.cpu * instrument.ticks_per_cpu_unit - empty.ticks, 0) * batches
+        return Totals(
+            size * batches,
+            cost_of(reading, instrument) - loop,
+            reading.cpu * instrument.ticks_per_cpu_unit - reads - loop,
+            reading.others_ns * instrument.tick_hz / 1e9,
+            reading.counts,
+        )
+
+    def _lap(self, sample: Sample, batch: Totals) -> Lap:
+        scale, totals, work = self.instrument.tick_hz * self._options.per, sample.totals, sample.work
+        threaded = self._threaded(work.others_ns, work.ticks)
+        return Lap(totals.calls, totals.cost / scale, batch.cost / batch.calls / scale, threaded=threaded)
+
+    def _threaded(self, others_ns: float, ticks: float) -> bool:
+        return others_ns / 1e9 > max(_THREADED_SHARE * ticks / self.instrument.tick_hz, BATCH_SECONDS)
+
+    def _note_first(self, reading: Reading) -> None:
+        self.first_seconds = cost_of(reading, self.instrument) / self.instrument.tick_hz
+        self.instrument.children.follow()
+
+    def _add_control(self, sample: Sample) -> None:
+        instrument, (shortest, longest), work = self.instrument, CONTROL_SECONDS, sample.work
+        if not self._taken:
+            on_cpu = min(
+                self._call_ticks * sample.calls, work.ticks, work.cpu * instrument.ticks_per_cpu_unit
+            )
+            if (seconds := on_cpu / instrument.tick_hz) > shortest and "cycles" not in instrument.meter.names:
+                probe = instrument.probe
+                hz = max(probe.multiply_hz(work.multiplies_before), probe.multiply_hz(work.multiplies_after))
+                self.control_loops = round(min(seconds, longest) * hz / probe.cycles_per_multiply_loop)
+        if self.control_loops and (self._taken < 8 or self._taken % 3 == 0):
+            sample.control = instrument.read_control(self.control_loops)
         self._taken += 1
-        self._fast_streak = self._fast_streak + 1 if work.ticks < _OUTPACED * self.batch_ticks else 0
-        if keep:
-            self.samples.append(Sample(work, empty, control))
-
-    def relocate(self) -> None:
-        """Move the target's code, and run it until the interpreter has specialised the copy."""
-        self.target.relocate(self._call_ticks / self._instrument.tick_hz)
-        self._read(self._prepare(self.batch))
-
-    @property
-    def probed(self) -> list[Reading]:
-        return [sample.work for sample in self.samples if sample.work.probed]
-
-    @property
-    def batch_ticks(self) -> float:
-        """What a batch took, at best, during the warm-up."""
-        return self._call_ticks * self.batch
-
-    def outpaced(self) -> bool:
-        """Whether it now runs far faster than it did in the warm-up, as when a JIT has just compiled it."""
-        return self._fast_streak >= (3 if len(self.samples) > 5 else 1)
-
-    def _cpu_or_waiting(self, reading: Reading) -> float:
-        """The batch's ticks without any that it lost to preemption."""
-        return reading.ticks if reading.waits else reading.cpu * self._instrument.ticks_per_cpu_unit
 
     def _largest_batch(self) -> int:
-        fresh = self.target.fresh
-        if not fresh:
+        if not (fresh := self.target.fresh):
             return 2**40
-        # The lead-in's inputs need room too.
-        by_memory = min(self._inputs_that_fit() * 8 / 9, self._inputs_that_fit() - 1)
-        by_time = self._options.budget / 50 / max(self._making_seconds, 1e-9)
-        by_cache = max(_FEWEST_FRESH_CALLS, _WARM_INPUT_BYTES // (fresh.input_bytes or 1))
-        return max(1, int(min(by_memory, by_time, by_cache)))
+        by_time = self._options.seconds / 50 / max(self._making_seconds, 1e-9)
+        by_cache = max(_FEWEST_FRESH_CALLS, WARM_INPUT_BYTES // (fresh.input_bytes or 1))
+        return max(1, int(min(self._inputs_that_fit(), by_time, by_cache)))
 
-    def _inputs_that_fit(self) -> float:
+    def _inputs_that_fit(self) -> int:
         fresh = self.target.fresh
-        return self._options.fresh_memory // (fresh.input_bytes or 1) if fresh else float("inf")
+        return self._options.fresh_memory // (fresh.input_bytes or 1) if fresh else 2**62
 
-    def _size_control(self, reading: Reading) -> None:
-        instrument, (shortest, longest) = self._instrument, _CONTROL_SECONDS
-        on_cpu = min(self.batch_ticks, reading.ticks, reading.cpu * instrument.ticks_per_cpu_unit)
-        seconds = on_cpu / instrument.tick_hz
-        self.control_loops = 0
-        if seconds > shortest and "cycles" not in instrument.meter.names:
-            probe = instrument.probe
-            hz = max(
-                probe.multiply_hz(reading.multiplies_before), probe.multiply_hz(reading.multiplies_after)
-            )
-            self.control_loops = round(min(seconds, longest) * hz / probe.cycles_per_multiply_loop)
-
-    def _prepare_warm(self) -> Call:
-        """A batch, with untimed calls run last to refill what the sampler or `fresh` took from the caches."""
-        limit = _REWARM_BELOW_SECONDS if self._rewarm else _LEAD_IN_BELOW_SECONDS
-        if self._call_ticks >= limit * self._instrument.tick_hz:
-            return self._prepare(self.batch)
-        lead_in = max(1, self.batch // 8)
-        call = self._prepare(self.batch) if self.batch + lead_in <= self._inputs_that_fit() else None
-        self._read(self._prepare(lead_in))
-        return call or self._prepare(self.batch)
-
-    def _prepare(self, calls: int, *, keep_value: bool = False) -> Call:
-        started = self._instrument.now()
-        call = self.target.batch(calls, keep_value=keep_value)
-        self._making_seconds = (self._instrument.now() - started) / calls
+    def _prepare(self, calls: int, *, keep: bool = False) -> Call:
+        started = self.instrument.now()
+        if self.target.fresh:
+            set_collector(True)  # the garbage of making inputs is not the target's
+        call = self.target.batch(calls, keep_value=keep)
+        self._making_seconds = (self.instrument.now() - started) / calls
         self.calls += calls
         return call
 
     def _read(self, call: Call, *, probed: bool = False) -> tuple[object, Reading]:
-        """The collector is set as asked for the timed call only, so garbage never piles up."""
-        was_enabled = gc.isenabled()
+        """The collector runs either inside timed calls, so that they pay for it, or between them."""
         try:
             set_collector(self._options.gc)
-            return self._instrument.read(call, probed=probed)
+            return self.instrument.read(call, probed=probed)
         finally:
-            set_collector(was_enabled)
+            set_collector(not self._options.gc)
+
+    def _read_empty(self, calls: int) -> Reading:
+        return self.instrument.read(self.target.empty_batch(calls), probed=False, scheduled=False)[1]

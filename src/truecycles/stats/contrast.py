@@ -3,6 +3,7 @@ observation, and a run's own interval says little about the next run."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from statistics import fmean
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -11,8 +12,9 @@ from msgspec.structs import replace
 from truecycles.results.hardware import hardware_of
 from truecycles.results.naming import by_name
 from truecycles.results.records import Caveat, Record, Result, Stat, Verdict
-from truecycles.stats.intervals import spread_interval
+from truecycles.stats.intervals import Estimate, spread_interval
 from truecycles.stats.pooling import pool_results
+from truecycles.stats.ratios import bounded_exp
 from truecycles.stats.verdicts import floor_seconds, verdict
 from truecycles.text import short_name
 from truecycles.units import format_hz
@@ -48,7 +50,7 @@ _MACHINE: dict[str, Callable[[Result], object]] = {
 }
 
 
-class Run(NamedTuple):
+class SavedRun(NamedTuple):
     label: str
     record: Record
 
@@ -83,11 +85,11 @@ class Contrast(Struct, frozen=True, kw_only=True):
     warnings: list[Caveat]
 
 
-def contrast(baseline: Run, candidate: Run, margin: float = 0.01) -> Contrast:
+def contrast(baseline: SavedRun, candidate: SavedRun, margin: float = 0.01) -> Contrast:
     """Benchmarks are matched by name. Two runs of one statement each match whatever their names."""
     old, new = by_name(baseline.record), by_name(candidate.record)
     warnings = []
-    tests = any("fullname" in result.extra for result in new.values())
+    tests = any(result.test for result in new.values())
     if len(old) == len(new) == 1 and old.keys() != new.keys() and not tests:
         message = "Each file holds one benchmark, so they are compared although their names differ."
         warnings.append(Caveat("names-differ", message, "Check that they do the same job."))
@@ -106,17 +108,26 @@ def contrast(baseline: Run, candidate: Run, margin: float = 0.01) -> Contrast:
 
 
 def match(name: str, before: Result, after: Result, margin: float) -> Match:
-    """The interval covers all that a change of process, clock or SMT sibling could explain."""
+    """The interval covers all that a change of process, clock or SMT sibling could explain.
+
+    The ratio is of means, unless a file was saved with only its median to go by.
+    """
     before, after = _undisturbed(before), _undisturbed(after)
+    whole = None not in (before.seconds.mean_low, after.seconds.mean_low)
     floor = max(floor_seconds(before), floor_seconds(after), _TINY)
-    old, new = (max(result.seconds.median, floor) for result in (before, after))
-    half = math.hypot(_half_width(before, floor), _half_width(after, floor), ASSUMED_DRIFT)
+    old, new = (max(_cost(result.seconds, whole).value, floor) for result in (before, after))
+    half = math.hypot(_half_width(before, floor, whole), _half_width(after, floor, whole), ASSUMED_DRIFT)
     old_excess, new_excess = _sibling_allowance(before, after)
+    if whole:
+        old_excess, new_excess = max(old_excess, _disturbance(before)), max(new_excess, _disturbance(after))
     speedup = max(after.hz, 1) / max(before.hz, 1) if before.hz and after.hz else 1
-    lowest = _rescaled(after, min(speedup, 1) / new_excess, floor) / old
-    highest = _rescaled(after, max(speedup, 1), floor) / _rescaled(before, 1 / old_excess, floor)
+    lowest = _rescaled(after, min(speedup, 1) / new_excess, floor, whole) / old
+    highest = _rescaled(after, max(speedup, 1), floor, whole) / _rescaled(
+        before, 1 / old_excess, floor, whole
+    )
     logs = math.log(new / old), math.log(lowest) - half, math.log(highest) + half
-    ratio, low, high = map(_bounded_exp, logs)
+    ratio, low, high = map(bounded_exp, logs)
+    typical = max(after.seconds.median, floor) / max(before.seconds.median, floor)
     comparable = (
         before.settings.per == after.settings.per and min(len(before.samples), len(after.samples)) > 1
     )
@@ -125,28 +136,50 @@ def match(name: str, before: Result, after: Result, margin: float) -> Match:
         judged = coarse if comparable else "inconclusive"
         return Match(name=name, before=before, after=after, ratio=None, low=None, high=None, verdict=judged)
     judged = verdict(ratio, low, high, margin) if comparable else "inconclusive"
-    return Match(name=name, before=before, after=after, ratio=ratio, low=low, high=high, verdict=judged)
+    return Match(
+        name=name,
+        before=before,
+        after=after,
+        ratio=ratio,
+        low=low,
+        high=high,
+        typical_ratio=typical,
+        verdict=judged,
+    )
 
 
 def _spans_processes(result: Result) -> bool:
     """Each sample of a whole program is a process of its own."""
-    return len(result.parts) > 1 or ("command" in result.extra and len(result.samples) > 1)
+    return len(result.parts) > 1 or (bool(result.program) and len(result.samples) > 1)
 
 
-def _half_width(result: Result, floor: float) -> float:
+def _cost(stat: Stat, whole: bool) -> Estimate:
+    if whole:
+        return Estimate(stat.mean, stat.mean_low or 0, stat.mean_high or 0)
+    return Estimate(stat.median, stat.low, stat.high)
+
+
+def _half_width(result: Result, floor: float, whole: bool) -> float:
     """Of the 95% interval for the logarithm of the time that another process would see."""
+    centre, *ends = _cost(result.seconds, whole)
+    centre = max(centre, floor)
     if len(result.parts) > 1:
-        logs = [math.log(max(part.seconds.median, floor)) for part in result.parts]
-        middle, low, high = spread_interval(math.log(max(result.seconds.median, floor)), logs)
+        logs = [math.log(max(_cost(part.seconds, whole).value, floor)) for part in result.parts]
+        middle, low, high = spread_interval(math.log(centre), logs)
         return max(middle - low, high - middle)
-    within = _log_reach(result.seconds, floor)
+    # No cost lies below the smallest sample, although a symmetric interval may reach zero.
+    within = max(abs(math.log(max(end, min(result.seconds.min, centre), floor) / centre)) for end in ends)
     return within if _spans_processes(result) else math.hypot(within, ASSUMED_SPREAD / math.sqrt(2))
 
 
-def _log_reach(stat: Stat, floor: float) -> float:
-    """No median lies below the smallest sample, although a symmetric interval may reach zero."""
-    middle = max(stat.median, floor)
-    return max(abs(math.log(max(end, stat.min, floor) / middle)) for end in (stat.low, stat.high))
+def _disturbance(result: Result) -> float:
+    """How much dearer all the samples were than the undisturbed ones, which `shared_core` is about."""
+    factors = []
+    for part in result.parts or [result]:
+        most = max(_ONE_SHARED * part.seconds.median, _TINY)
+        every, kept = ([min(s, most) for s in c] for c in (part.samples.seconds, part.samples.kept_seconds))
+        factors.append(min(fmean(every) / max(fmean(kept), _TINY), _ONE_SHARED))
+    return fmean(factors)
 
 
 def _undisturbed(result: Result) -> Result:
@@ -155,7 +188,7 @@ def _undisturbed(result: Result) -> Result:
     if not 0 < len(alone) < len(result.parts):
         return result
     figures = pool_results([replace(part, events={}) for part in alone]) if len(alone) > 1 else alone[0]
-    return replace(figures, name=result.name, extra=result.extra)
+    return replace(figures, name=result.name, extra=result.extra, test=result.test, program=result.program)
 
 
 def _sibling_allowance(before: Result, after: Result) -> tuple[float, float]:
@@ -172,17 +205,12 @@ def _sibling_excess(result: Result) -> float:
     return _MAYBE_SHARED if hardware.hypervisor and hardware.architecture == "x86_64" else 1
 
 
-def _rescaled(result: Result, factor: float, floor: float) -> float:
+def _rescaled(result: Result, factor: float, floor: float, whole: bool) -> float:
     """The time, with the part spent on the CPU multiplied by `factor`."""
-    seconds = result.seconds.median
-    on_cpu = (
-        min(result.cycles.median / max(result.hz, 1), seconds) if result.cycles and result.hz else seconds
-    )
+    seconds = on_cpu = _cost(result.seconds, whole).value
+    if result.cycles and result.hz:
+        on_cpu = min(_cost(result.all_cycles or result.cycles, whole).value / max(result.hz, 1), seconds)
     return max(seconds + on_cpu * (factor - 1), floor)
-
-
-def _bounded_exp(value: float) -> float:
-    return math.exp(max(-60.0, min(value, 60.0)))
 
 
 def _differences(matches: Sequence[Match]) -> Iterator[Caveat]:

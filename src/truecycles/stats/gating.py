@@ -1,14 +1,16 @@
 """The gate's verdicts, from pairs of processes. Each pair is one observation."""
 
-import math
-from collections.abc import Sequence
-from statistics import median
+from collections.abc import Iterable, Sequence
+from statistics import fmean, median
+
+from msgspec.structs import replace
 
 from truecycles.results.findings import Cost, Finding, GateVerdict
 from truecycles.results.provenance import source_text
-from truecycles.results.records import Caveat, Machine, Result
-from truecycles.stats.intervals import Estimate, trimmed_interval
-from truecycles.stats.verdicts import judge
+from truecycles.results.records import Caveat, Machine, Result, Stat
+from truecycles.stats.intervals import Estimate
+from truecycles.stats.ratios import MOST_HIDDEN, UNSIZED, Block
+from truecycles.stats.verdicts import floor_seconds, judge
 
 LOOKS = (6, 10, 15, 25, 50)
 """The numbers of pairs at which a benchmark may stop early."""
@@ -22,21 +24,20 @@ _ERROR = 0.05
 class Evidence:
     """What the pairs have shown of one benchmark so far."""
 
-    def __init__(self, name: str, threshold: float) -> None:
+    def __init__(self, name: str, threshold: float, uneven: Caveat) -> None:
+        """`uneven` is the warning for a rare cost that could not be sized."""
         self.name, self.threshold = name, threshold
         self.pairs: list[tuple[Result, Result]] = []
-        self._logs: list[float] = []
-        self._near_floor: list[str] = []
+        self._blocks: list[Block] = []
+        self._floors: list[tuple[float, float]] = []
+        self._uneven = uneven
 
-    def add(self, before: Result, after: Result) -> None:
+    def add(self, before: Result, after: Result, block: Block) -> None:
         self.pairs.append((before, after))
-        if (own := after.extra.get("threshold")) is not None:
-            self.threshold = own
-        change = judge(before, after, self.threshold)
-        if change.ratio:
-            self._logs.append(math.log(change.ratio))
-        else:
-            self._near_floor.append(change.verdict)
+        self._blocks.append(block.per_call())
+        self._floors.append((floor_seconds(before), floor_seconds(after)))
+        if after.test and after.test.threshold is not None:
+            self.threshold = after.test.threshold
 
     def early_finding(self, benchmarks: int) -> Finding | None:
         """One that more pairs would not overturn: its whole interval is on one side of the threshold."""
@@ -44,30 +45,45 @@ class Evidence:
             return None
         finding = self._find(_ERROR / 2 / len(LOOKS) / benchmarks)
         clear = finding.low is None or finding.verdict == "pass" or finding.low > 1 + self.threshold
-        return finding if clear else None
+        return finding if clear and self._uneven not in finding.warnings else None
 
     def last_finding(self, benchmarks: int) -> Finding:
         return self._find(_ERROR / 2 / benchmarks)
 
     def _find(self, error: float) -> Finding:
         befores, afters = zip(*self.pairs, strict=True)
-        facts = {
-            "name": self.name,
-            "threshold": self.threshold,
-            "pairs": len(self.pairs),
-            "before": _cost(befores),
-            "after": _cost(afters),
-            "warnings": _usual_warnings(afters),
-        }
-        if self._near_floor:
-            # It was too small for a ratio before, and clearly isn't now.
-            slower = self._near_floor.count("slower") == len(self.pairs)
+        floors = [median(side) for side in zip(*self._floors, strict=True)]
+        ratio, near_floor, uneven = judge(
+            self._blocks, max(self.threshold, MOST_HIDDEN / 2), 1 - error, floors
+        )
+        finding = Finding(
+            name=self.name,
+            verdict="inconclusive",
+            threshold=self.threshold,
+            pairs=len(self.pairs),
+            before=_cost(befores),
+            after=_cost(afters),
+            warnings=_usual_warnings(afters),
+        )
+        if not ratio:
+            # It may have been too small for a ratio before, and clearly not be now.
             problem = "It costs too little to be told from the harness's loop, so it has no ratio."
-            return Finding(verdict="regression" if slower else "inconclusive", problem=problem, **facts)  # type: ignore[arg-type]
-        logs = trimmed_interval(self._logs, 1 - error)
-        ratio, low, high = (math.exp(max(-60.0, min(value, 60.0))) for value in logs)
-        verdict = gate_verdict(Estimate(ratio, low, high), self.threshold)
-        return Finding(verdict=verdict, ratio=ratio, low=low, high=high, resolution=high / ratio - 1, **facts)  # type: ignore[arg-type]
+            return replace(
+                finding, verdict="regression" if near_floor == "slower" else "inconclusive", problem=problem
+            )
+        verdict = gate_verdict(Estimate(*ratio[:3]), self.threshold)
+        if uneven and (verdict == "inconclusive" or ratio.error > UNSIZED):
+            verdict, finding = "inconclusive", replace(finding, warnings=[self._uneven, *finding.warnings])
+        value, low, high, typical = ratio[:4]
+        return replace(
+            finding,
+            verdict=verdict,
+            ratio=value,
+            low=low,
+            high=high,
+            typical_ratio=typical,
+            resolution=high / value - 1,
+        )
 
 
 def gate_verdict(ratio: Estimate, threshold: float) -> GateVerdict:
@@ -82,12 +98,29 @@ def conditions(evidence: Sequence[Evidence]) -> tuple[str | None, Machine | None
 
 
 def _cost(results: Sequence[Result]) -> Cost:
-    cycles = [result.cycles.median for result in results if result.cycles]
-    return Cost(median(cycles) if cycles else None, median(result.seconds.median for result in results))
+    def mean(stats: Iterable[Stat | None]) -> float | None:
+        return fmean(means) if (means := [stat.mean for stat in stats if stat]) else None
+
+    seconds = fmean(result.seconds.mean for result in results)
+    shared = [result.shared_core for result in results if result.shared_core is not None]
+    settings = results[0].settings
+    return Cost(
+        mean(r.cycles for r in results),
+        seconds,
+        mean(r.all_cycles for r in results),
+        settings.per,
+        settings.gc,
+        2 * sum(shared) > len(shared) if shared else None,
+    )
 
 
 def _usual_warnings(results: Sequence[Result]) -> list[Caveat]:
-    """Those that most processes gave. A lone sample is no flaw where the spread comes from the pairs."""
-    given = [warning for result in results for warning in result.warnings if warning.code != "few-samples"]
+    """Those that most processes gave, but for doubts about a spread, which here comes from the pairs."""
+    given = [
+        warning
+        for result in results
+        for warning in result.warnings
+        if warning.code not in ("few-samples", "uneven")
+    ]
     codes = [warning.code for warning in given]
     return list({w.code: w for w in given if codes.count(w.code) > len(results) / 2}.values())

@@ -1,4 +1,4 @@
-"""Medians with intervals that hold when neighbouring samples are alike, as timings are."""
+"""Medians and means with intervals that hold when neighbouring samples are alike, as timings are."""
 
 import math
 from collections.abc import Sequence
@@ -23,12 +23,40 @@ class Estimate(NamedTuple):
     high: float
 
 
-def summarize(values: Sequence[float]) -> Stat:
-    """Describe values that are in time order and not negative."""
+def summarize(values: Sequence[float], mean: Estimate | None = None) -> Stat:
+    """Describe values that are in time order and not negative. `mean` may cover more calls than they do."""
     middle, low, high = median_interval(values)
     smallest, largest = min(values), max(values)
-    mean = min(max(fmean(values), smallest), largest)  # rounding can put it just outside
-    return Stat(middle, max(low, 0.0), high, smallest, largest, mean)
+    if not mean:
+        mean = mean_interval(values, [1] * len(values))
+        mean = mean._replace(value=min(max(mean.value, smallest), largest))  # rounding can put it outside
+    return Stat(middle, max(low, 0.0), high, smallest, largest, *(max(end, 0.0) for end in mean))
+
+
+def mean_interval(totals: Sequence[float], calls: Sequence[float]) -> Estimate:
+    """The amount for each call, from totals in time order."""
+    totals, calls = ([math.fsum(part) for part in blocks_of(column)] for column in (totals, calls))
+    mean, shares = mean_shares(totals, calls)
+    half = student_t(0.95, degrees_of(calls)) * standard_error(shares) if len(shares) > 1 else 0
+    return Estimate(mean, mean - half, mean + half)
+
+
+def mean_shares(totals: Sequence[float], calls: Sequence[float]) -> tuple[float, list[float]]:
+    """The amount for each call, and each observation's share in its error, by the jackknife."""
+    count, scale = math.fsum(calls), 1 - 1 / len(calls)
+    mean = math.fsum(totals) / count
+    pairs = zip(totals, calls, strict=True)
+    return mean, [scale * (total - mean * made) / ((count - made) or 1) for total, made in pairs]
+
+
+def degrees_of(weights: Sequence[float]) -> int:
+    """Degrees of freedom, which are fewer where a few observations have most of the weight."""
+    return max(1, round(math.fsum(weights) ** 2 / math.fsum(weight**2 for weight in weights)) - 1)
+
+
+def standard_error(shares: Sequence[float]) -> float:
+    """From the shares of two or more independent observations in an estimate's error."""
+    return math.hypot(*shares) * math.sqrt(len(shares) / (len(shares) - 1))
 
 
 def median_interval(values: Sequence[float], confidence: float = 0.95) -> Estimate:
@@ -54,13 +82,23 @@ def spread_interval(centre: float, observations: Sequence[float], confidence: fl
 
 def trimmed_interval(observations: Sequence[float], confidence: float = 0.95) -> Estimate:
     """The mean of independent observations without the extremes, and Tukey and McLaughlin's interval."""
-    count, ordered = len(observations), sorted(observations)
-    cut = int(TRIMMED * count)
-    inner = ordered[cut : count - cut]
-    winsorized = [inner[0]] * cut + inner + [inner[-1]] * cut
-    error = math.sqrt(_variance(winsorized) * (count - 1) / (len(inner) * (len(inner) - 1)))
-    centre, half = fmean(inner), student_t(confidence, len(inner) - 1) * error
+    inner = _inner(observations)
+    centre = fmean(inner)
+    half = student_t(confidence, len(inner) - 1) * standard_error(trimmed_shares(observations))
     return Estimate(centre, centre - half, centre + half)
+
+
+def trimmed_shares(observations: Sequence[float]) -> list[float]:
+    """Each observation's share in the error of the trimmed mean."""
+    count, inner = len(observations), _inner(observations)
+    winsorized = [min(max(value, inner[0]), inner[-1]) for value in observations]
+    mean, scale = fmean(winsorized), math.sqrt((count - 1) / (count * len(inner) * (len(inner) - 1)))
+    return [(value - mean) * scale for value in winsorized]
+
+
+def blocks_of(values: Sequence[T]) -> list[Sequence[T]]:
+    """Stretches that count as independent. Few values come from long turns, and each stands alone."""
+    return split(values, BLOCKS if len(values) >= 3 * BLOCKS else len(values))
 
 
 def split(values: Sequence[T], parts: int) -> list[Sequence[T]]:
@@ -97,6 +135,11 @@ def student_t(confidence: float, degrees: int) -> float:
         else:
             high = angle
     return math.sqrt(degrees) * math.tan(high)
+
+
+def _inner(observations: Sequence[float]) -> list[float]:
+    cut = int(TRIMMED * len(observations))
+    return sorted(observations)[cut : len(observations) - cut]
 
 
 def _variance(values: Sequence[float]) -> float:

@@ -1,14 +1,12 @@
 """Joins the results of several processes. Each counts as one observation, however many samples it took."""
 
-import math
 from collections.abc import Sequence
 from statistics import fmean, median
 
 from msgspec.structs import replace
 
-from truecycles.results.records import Change, Result, Samples, Stat
+from truecycles.results.records import Result, Samples, Stat
 from truecycles.stats.intervals import spread_interval
-from truecycles.stats.verdicts import change_from_logs, judge
 
 
 def pool_results(parts: Sequence[Result]) -> Result:
@@ -26,6 +24,8 @@ def pool_results(parts: Sequence[Result]) -> Result:
     return replace(
         first,
         cycles=_pool_present([part.cycles for part in parts if part.cycle_source == first.cycle_source]),
+        all_cycles=_pool_present([part.all_cycles for part in parts]),
+        first_call=median(firsts) if (firsts := [p.first_call for p in parts if p.first_call]) else None,
         seconds=_pool([part.seconds for part in parts]),
         ticks=_pool([part.ticks for part in parts]),
         hz=median(clocks) if clocks else None,
@@ -39,26 +39,16 @@ def pool_results(parts: Sequence[Result]) -> Result:
     )
 
 
-def pool_changes(baselines: Sequence[Result], candidates: Sequence[Result], margin: float) -> Change:
-    changes = [judge(before, after, margin) for before, after in zip(baselines, candidates, strict=True)]
-    logs = [math.log(change.ratio) for change in changes if change.ratio]
-    first = changes[0]
-    if len(logs) < len(changes):
-        agreed = all(change.verdict == first.verdict for change in changes)
-        verdict = first.verdict if agreed else "inconclusive"
-        return replace(first, ratio=None, low=None, high=None, verdict=verdict, pairs=len(changes))
-    return change_from_logs(
-        first.baseline, first.candidate, spread_interval(median(logs), logs), len(logs), margin
-    )
-
-
 def _pool(stats: Sequence[Stat]) -> Stat:
     if len(stats) == 1:
         return stats[0]
     medians = [stat.median for stat in stats]
     middle, low, high = spread_interval(median(medians), medians)
     smallest, largest = min(stat.min for stat in stats), max(stat.max for stat in stats)
-    return Stat(middle, max(low, 0.0), high, smallest, largest, fmean(stat.mean for stat in stats))
+    means = [stat.mean for stat in stats]
+    mean, mean_low, mean_high = spread_interval(fmean(means), means)
+    interval = (max(mean_low, 0.0), mean_high) if stats[0].mean_low is not None else ()
+    return Stat(middle, max(low, 0.0), high, smallest, largest, mean, *interval)
 
 
 def _pool_present(stats: Sequence[Stat | None]) -> Stat | None:

@@ -1,12 +1,34 @@
-"""From paired samples to a change and its verdict."""
+"""From a ratio to a verdict."""
 
-import math
+from collections.abc import Sequence
 from statistics import median
+from typing import NamedTuple
 
 from truecycles.results.records import Change, Result, Verdict
-from truecycles.stats.intervals import Estimate, median_interval
+from truecycles.stats.ratios import UNSIZED, Block, Ratio, difference, estimate_ratio
 
 _COLD_START_SECONDS = 0.5e-6
+
+
+class Judgement(NamedTuple):
+    ratio: Ratio | None
+    """None if either side is too small to measure, so that a ratio would mean nothing."""
+    verdict: Verdict
+    uneven: bool = False
+    """Whether a rare cost came too seldom for a verdict."""
+
+    def change(self, baseline: str, candidate: str, pairs: int) -> Change:
+        value, low, high, typical = self.ratio[:4] if self.ratio else (None,) * 4
+        return Change(
+            baseline=baseline,
+            candidate=candidate,
+            ratio=value,
+            low=low,
+            high=high,
+            typical_ratio=typical,
+            verdict=self.verdict,
+            pairs=pairs,
+        )
 
 
 def verdict(ratio: float, low: float, high: float, margin: float) -> Verdict:
@@ -19,62 +41,36 @@ def verdict(ratio: float, low: float, high: float, margin: float) -> Verdict:
     return "inconclusive"
 
 
-def judge(baseline: Result, candidate: Result, margin: float) -> Change:
-    """Compare results whose samples were taken in turns, so that sample i of each is a pair.
-
-    Every pair counts, disturbed or not: a disturbance is as likely to fall on either side.
-    """
-    pairs = list(zip(baseline.samples.seconds, candidate.samples.seconds, strict=True))
-    logs = [math.log(after / before) for before, after in pairs if before > 0 and after > 0]
-    if _unmeasurable(baseline) or _unmeasurable(candidate) or not logs:
-        return Change(
-            baseline=baseline.name,
-            candidate=candidate.name,
-            ratio=None,
-            low=None,
-            high=None,
-            verdict=_verdict_near_floor(baseline, candidate, pairs),
-            pairs=len(pairs),
-        )
-    return change_from_logs(baseline.name, candidate.name, median_interval(logs), len(logs), margin)
-
-
-def change_from_logs(baseline: str, candidate: str, logs: Estimate, pairs: int, margin: float) -> Change:
-    ratio, low, high = (math.exp(max(-60.0, min(value, 60.0))) for value in logs)
-    return Change(
-        baseline=baseline,
-        candidate=candidate,
-        ratio=ratio,
-        low=low,
-        high=high,
-        verdict=verdict(ratio, low, high, margin) if pairs > 1 else "inconclusive",
-        pairs=pairs,
-    )
-
-
-def _loop_seconds(result: Result) -> float:
-    """What the harness's loop cost per call: the raw time less the net."""
-    samples = result.samples
-    scale = result.machine.tick_hz * samples.batch * result.settings.per
-    return median(ticks / scale - net for ticks, net in zip(samples.ticks, samples.seconds, strict=True))
+def judge(
+    observed: Sequence[Block], margin: float, confidence: float = 0.95, floors: Sequence[float] = (0, 0)
+) -> Judgement:
+    """`floors` are the smallest amounts for a call that can be measured, before and after."""
+    old, old_calls, new, new_calls = (sum(each[column] or 0 for each in observed) for column in range(4))
+    measurable = old / old_calls > floors[0] and new / new_calls > floors[1]
+    ratio = estimate_ratio(observed, confidence, margin) if measurable else None
+    if len(observed) < 2:
+        return Judgement(ratio, "inconclusive")
+    if not ratio:
+        _, low, high = difference(observed, confidence)
+        floor = max(floors)
+        return Judgement(None, "slower" if low > floor else "faster" if high < -floor else "inconclusive")
+    found = verdict(ratio.value, ratio.low, ratio.high, margin)
+    # A few delays on the machine's part also make a ratio lumpy, but only by a little.
+    if ratio.lumpy and ratio.error > (UNSIZED / 4 if found == "inconclusive" else UNSIZED):
+        return Judgement(ratio, "inconclusive", uneven=True)
+    return Judgement(ratio, found)
 
 
 def floor_seconds(result: Result) -> float:
     """The smallest cost that stands out from the loop around it, with which it can overlap."""
+    samples, per = result.samples, result.settings.per
+    scale = result.machine.tick_hz * per
+    columns = samples.ticks, samples.calls or [samples.batch] * len(samples), samples.seconds
+    loop = median(ticks / scale / max(calls, 1) - net for ticks, calls, net in zip(*columns, strict=True))
     # Exact-count mode makes no untimed calls to warm the caches, so each batch starts cold.
-    cold = _COLD_START_SECONDS / result.samples.batch / result.settings.per if result.settings.rounds else 0
-    return _loop_seconds(result) / 4 + cold
+    cold = _COLD_START_SECONDS / samples.batch / per if result.settings.rounds else 0
+    return floor_beside(loop) + cold
 
 
-def _unmeasurable(result: Result) -> bool:
-    return result.seconds.median <= floor_seconds(result)
-
-
-def _verdict_near_floor(baseline: Result, candidate: Result, pairs: list[tuple[float, float]]) -> Verdict:
-    floor = max(floor_seconds(baseline), floor_seconds(candidate))
-    _, low, high = median_interval([after - before for before, after in pairs])
-    if len(pairs) > 1 and low > floor:
-        return "slower"
-    if len(pairs) > 1 and high < -floor:
-        return "faster"
-    return "inconclusive"
+def floor_beside(loop: float) -> float:
+    return max(loop, 0) / 4

@@ -98,8 +98,16 @@ class Statement(LoopTarget):
         borrowed = workspace.setup_names if names.lists_locals(body) else ()  # as timeit has them
         super().__init__(body, source.filename, functions, source.awaits, workspace, fresh, borrowed)
         self.name = source.text.strip()
-        self._namespace = namespace
+        self._namespace, self._followed = namespace, functions
         self._never_read = names.never_read(body)
+
+    def batch(self, calls: int, *, keep_value: bool = False) -> Call:
+        """The loop holds the functions that it calls, so it follows one that has replaced itself."""
+        if (callees := self._callees()) != self._followed:
+            self._followed = callees
+            for loop in self._loop, self._keeping_loop:
+                loop.__defaults__ = tuple({**self._scope.bound, **callees}.values())
+        return super().batch(calls, keep_value=keep_value)
 
     def leftovers(self) -> dict[str, object]:
         homes = self._namespace, self._scope.kept

@@ -1,5 +1,6 @@
 """Validity checks on the samples. Each returns its warning, or None."""
 
+import os
 import sys
 import tracemalloc
 from itertools import combinations
@@ -8,23 +9,32 @@ from statistics import median
 from truecycles.results.records import Caveat, Result
 from truecycles.sampling.estimation import Conditions
 from truecycles.sampling.track import Track
-from truecycles.stats.intervals import BLOCKS, quantile, split
+from truecycles.stats.intervals import BLOCKS, quantile, split, student_t
+from truecycles.stats.ratios import UNSIZED
 from truecycles.stats.verdicts import floor_seconds
 from truecycles.units import format_seconds
 
 _MOSTLY = 0.5
 _PREEMPTED = 0.2
 _OTHER_THREADS = 0.15
+_CLOCK_NOISE_SECONDS = 30e-6
 _STEADY_DRIFT = 1.5
 _SUDDEN_DRIFT = 2.5
 _IN_ORDER = 0.85
 _SIBLING_POWER = 1.5
 """A sibling that halves the wide probe's speed can slow the interpreter by 2.8 times."""
 
+UNEVEN = Caveat(
+    "uneven",
+    "A large cost came too seldom to be sized, so the mean is rough and gives no verdict.",
+    "Give it a larger budget, or more rounds.",
+)
+
 
 def check_samples(track: Track, result: Result, conditions: Conditions) -> list[Caveat]:
     found = [
         _below_floor(track, result) or _drift(track, result),
+        UNEVEN if _is_uneven(result) else None,
         _off_cpu(track, conditions),
         _other_threads(track, result.machine.tick_hz),
         few_samples(len(track.samples)),
@@ -40,11 +50,19 @@ def few_samples(count: int) -> Caveat | None:
     return Caveat("few-samples", message, "Take more rounds.")
 
 
+def _is_uneven(result: Result) -> bool:
+    """Whether the mean's standard error is past sizing, and the median's is not."""
+    stat = result.seconds
+    half, typical_half = (stat.mean_high or 0) - stat.mean, (stat.high - stat.low) / 2
+    wide = half > student_t(0.95, BLOCKS - 1) * UNSIZED * stat.mean and stat.mean > floor_seconds(result)
+    return wide and len(result.samples) >= BLOCKS and half > 3 * typical_half
+
+
 def _below_floor(track: Track, result: Result) -> Caveat | None:
     floor = floor_seconds(result)
     if track.target.does_nothing():
         message = "It only returns a constant, so what was measured is the cost of a call."
-    elif result.seconds.median <= floor:
+    elif result.seconds.mean <= floor:
         message = (
             f"It costs less than the {format_seconds(floor)} that can be told from the harness's own loop."
         )
@@ -59,9 +77,7 @@ def _off_cpu(track: Track, conditions: Conditions) -> Caveat | None:
     away = median(
         1 - on / r.ticks if r.ticks > 0 else 0 for r, on in zip(work, conditions.on_cpu, strict=True)
     )
-    waits = median(
-        reading.waits for reading in track.probed or work
-    )  # negative where the OS doesn't count them
+    waits = median(reading.waits for reading in work)  # negative where the OS doesn't count them
     if waits and away > _MOSTLY:
         return Caveat(
             "off-cpu",
@@ -72,34 +88,33 @@ def _off_cpu(track: Track, conditions: Conditions) -> Caveat | None:
     if not waits and away > _PREEMPTED:
         return Caveat(
             "preempted",
-            f"Other processes held its CPU for {away:.0%} of the time, which inflates time but not cycles.",
-            "Go by cycles, or measure on a less busy machine.",
+            f"Other processes held its CPU for {away:.0%} of the time, which inflates the median time. "
+            "The mean and the cycles leave it out.",
+            "Go by those, or measure on a less busy machine.",
         )
     return None
 
 
 def _other_threads(track: Track, tick_hz: float) -> Caveat | None:
     # Thread pools spin for a while after they start, so only the end of the run counts.
-    probed = track.probed
-    work = probed[len(probed) * 2 // 3 :]
-    elapsed = sum(reading.ticks for reading in work) / tick_hz
-    # Reading both CPU clocks leaves a little noise in every sample.
-    others = sum(reading.others_ns for reading in work if reading.others_ns > 5000) / 1e9
-    if elapsed <= 0 or others / elapsed < _OTHER_THREADS:
+    totals = [sample.totals for sample in track.samples[len(track.samples) * 2 // 3 :]]
+    elapsed, others = sum(each.cost for each in totals), sum(each.others for each in totals)
+    # Reading both CPU clocks leaves a little noise, which a target that costs nothing must not magnify.
+    if others < _OTHER_THREADS * max(elapsed, len(totals) * _CLOCK_NOISE_SECONDS * tick_hz):
         return None
+    cpus = min(others / max(elapsed, 1), os.cpu_count() or 1)
     return Caveat(
         "other-threads",
-        f"Other threads used {others / elapsed:.1f} CPUs while it ran, and their cycles are not included.",
-        'Go by time, count every thread with `Counters(scope="process")`, or use one (OMP_NUM_THREADS=1).',
+        f"Other threads or child processes used {cpus:.1f} CPUs, which only `all_cycles` includes.",
+        "Go by time or by `all_cycles`, or use one thread (OMP_NUM_THREADS=1).",
     )
 
 
 def _drift(track: Track, result: Result) -> Caveat | None:
     """A trend across the run that the machine's own slowdown, seen by the wide probe, doesn't explain."""
     # With the loop's share left in, since subtracting it magnifies the noise of a tiny target.
-    scale = result.machine.tick_hz * result.samples.batch
-    seconds = [ticks / scale for ticks in result.samples.ticks]
-    wide = [reading.wide for reading in track.probed]
+    seconds = [sample.work.ticks / sample.calls / result.machine.tick_hz for sample in track.samples]
+    wide = [sample.work.wide for sample in track.samples if sample.work.probed]
     if len(wide) < 6:
         return None
     parts = min(BLOCKS, len(wide))

@@ -8,7 +8,7 @@ from truecycles.report.content.records import record_document, record_sections
 from truecycles.report.document import Column, Document, Gallery, Note, Table, Verbatim
 from truecycles.results.hardware import hardware_of
 from truecycles.results.records import Machine, results_of
-from truecycles.stats.contrast import Contrast, Run
+from truecycles.stats.contrast import Contrast, SavedRun
 from truecycles.units import format_bytes, format_hz
 
 
@@ -18,7 +18,7 @@ class Section(NamedTuple):
     body: Document
 
 
-def files_document(runs: Sequence[Run], contrasts: Sequence[Contrast]) -> Document:
+def files_document(runs: Sequence[SavedRun], contrasts: Sequence[Contrast]) -> Document:
     """A file with nothing to compare is given whole."""
     first, *others = runs
     if not contrasts:
@@ -29,7 +29,7 @@ def files_document(runs: Sequence[Run], contrasts: Sequence[Contrast]) -> Docume
     return document
 
 
-def page_sections(runs: Sequence[Run], contrasts: Sequence[Contrast]) -> Iterator[Section]:
+def page_sections(runs: Sequence[SavedRun], contrasts: Sequence[Contrast]) -> Iterator[Section]:
     limit = Note("footnote", f"Only the first {MAX_CHARTED} benchmarks have charts of their own.")
     for contrast in contrasts:
         yield Section(
@@ -54,7 +54,7 @@ def page_sections(runs: Sequence[Run], contrasts: Sequence[Contrast]) -> Iterato
     yield Section("Machine", "", [Table([Column("", topics, "text"), *columns])])
 
 
-def _whole(run: Run) -> Document:
+def _whole(run: SavedRun) -> Document:
     return [Note("heading", Verbatim(run.label), ":"), *record_document(run.record)]
 
 

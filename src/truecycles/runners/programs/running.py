@@ -1,5 +1,6 @@
 """Whole programs, run in shuffled rounds."""
 
+import random
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing, nullcontext
@@ -15,17 +16,16 @@ from truecycles.errors import InputError
 from truecycles.options import (
     MAX_ROUNDS,
     CycleChoice,
-    Options,
     check_count,
     check_margin,
     check_number,
 )
 from truecycles.results.records import Comparison, Result, Settings
+from truecycles.runners.judging import compared
 from truecycles.runners.programs.commands import Command
 from truecycles.runners.programs.launcher import Launcher, Outcome, Streams, can_weigh, open_launcher
 from truecycles.runners.programs.reduction import COUNTED_TIME, Run, reduce_runs
-from truecycles.sampling.sampler import sample_exactly
-from truecycles.stats.verdicts import judge
+from truecycles.stats.ratios import Amounts, blocks
 
 _PROBE_SHARE = 0.03
 _PROBE_SECONDS = (0.5e-3, 30e-3)
@@ -105,8 +105,9 @@ def run_programs(programs: Sequence[Program], plan: Plan, report: Report) -> Res
         results = [track.result() for track in tracks]
     if len(results) == 1:
         return results[0]
-    changes = [judge(results[0], result, plan.margin) for result in results[1:]]
-    return Comparison(results=results, changes=changes, margin=plan.margin)
+    baseline, *candidates = (track.series() for track in tracks)
+    observed = [blocks(baseline, candidate) for candidate in candidates]
+    return compared(results, observed, plan.margin, pairs=len(baseline.totals))
 
 
 class _LaunchedCounters(Counters):
@@ -170,6 +171,9 @@ class _Track:
             self.runs.append(Run(start, outcome, (before, after), *counts))
         self._untimed(self._program.conclude)
 
+    def series(self) -> Amounts:
+        return Amounts.of_calls([run.outcome.seconds for run in self.runs])
+
     def weigh_if_small(self) -> None:
         if any(run.outcome.peak_bytes > run.outcome.floor_bytes for run in self.runs):
             return
@@ -199,7 +203,8 @@ class _Track:
 
 def _take_rounds(tracks: Sequence[_Track], plan: Plan, report: Report) -> None:
     def take_round() -> None:
-        sample_exactly(tracks, Options(rounds=1), lambda _: nullcontext())
+        for track in random.sample(tracks, len(tracks)):
+            track.sample()
 
     for number in range(plan.warmup):
         report("warming up", number / plan.warmup)

@@ -13,15 +13,15 @@ from typing import Any, NoReturn
 
 import pytest
 
-import truecycles.pytest_plugin.fixture  # noqa: F401 (once for all the workers of a parent)
 from truecycles.counters.clock.probe import calibrated_probe
-from truecycles.gate.channel import Channel
-from truecycles.gate.heap import stir_heap
 from truecycles.gate.imports import OwnTree
-from truecycles.gate.messages import Brief, Collected, Ended, Finished, Run
-from truecycles.pytest_plugin.session import Session, is_benchmark
+from truecycles.gate.messages import Brief, Collected, Ended, Finished, Order, RunTest
+from truecycles.gate.pytest_link import LINK, GateLink, is_benchmark
 from truecycles.results.labels import encodable
 from truecycles.results.records import Result
+from truecycles.runners.workers.heap import stir_heap
+from truecycles.runners.workers.protocol import Pipes, inherited_descriptors
+from truecycles.runners.workers.serving import Parent
 from truecycles.sampling.machine import this_machine
 
 _MESSAGE_LENGTH = 2000
@@ -39,9 +39,10 @@ _OVERRIDES = {
 }
 
 
-class Worker:
-    def __init__(self, channel: Channel, tree: OwnTree) -> None:
-        self._channel, self._tree = channel, tree
+class GateWorker:
+    def __init__(self, parent: Parent, tree: OwnTree) -> None:
+        self._parent, self._tree = parent, tree
+        self._link = GateLink(parent, [])
         self._plugins: list[str] | None = None
         self._errors: dict[str, str] = {}
         self._reports: list[pytest.TestReport] = []
@@ -50,6 +51,7 @@ class Worker:
     def pytest_load_initial_conftests(self, early_config: pytest.Config) -> Any:
         """Plugins have loaded, conftest files have not, and coverage is about to start."""
         early_config.known_args_namespace.no_cov = True
+        early_config.stash[LINK] = self._link
         self._list_plugins(early_config)
         yield
 
@@ -63,8 +65,6 @@ class Worker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
-        self._plugin: Session = session.config.pluginmanager.get_plugin("truecycles-session")  # type: ignore[assignment]
-        self._plugin.turns = self._channel
         self._list_plugins(session.config)
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
@@ -79,12 +79,11 @@ class Worker:
         items = {encodable(item.nodeid): item for item in session.items if is_benchmark(item)}
         files = {test: self._relative(item.path) for test, item in items.items()}
         configuration = self._relative(path) if (path := session.config.inipath) else None
-        order = self._channel.ask(Collected(files, self._errors, configuration, self._plugins))
-        while isinstance(order, Run):
+        order = self._parent.ask(Collected(files, self._errors, configuration, self._plugins))
+        while isinstance(order, RunTest):
             item, following = items[order.test], items.get(order.following or "")
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-            self._channel.unpin()
-            order = self._channel.ask(self._outcome())
+            order = self._parent.ask(self._outcome())
         return True
 
     def _list_plugins(self, config: pytest.Config) -> None:
@@ -100,8 +99,8 @@ class Worker:
     def _outcome(self) -> Finished:
         self._tree.audit()
         reports, self._reports = self._reports, []
-        results = [record for record in self._plugin.records if isinstance(record, Result)]
-        self._plugin.records.clear()
+        results = [record for record in self._link.records if isinstance(record, Result)]
+        self._link.records.clear()
         return Finished(
             result=results[0] if results else None,
             failure=next((self._describe(report) for report in reports if report.failed), None),
@@ -119,7 +118,7 @@ class Worker:
         return encodable(text[-_MESSAGE_LENGTH:])
 
 
-def work(channel: Channel, brief: Brief) -> NoReturn:
+def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     with open(brief.log, "ab") as log:
         for descriptor in 1, 2:
             os.dup2(log.fileno(), descriptor)
@@ -131,7 +130,7 @@ def work(channel: Channel, brief: Brief) -> NoReturn:
     stir_heap()
     arguments = ["-p", "truecycles", "--truecycles", "--assert=plain", "--tb=short", "-qq", "--color=no"]
     arguments += ["--basetemp", f"{tree.root}.tmp", *brief.arguments]
-    status = pytest.main(arguments, plugins=[Worker(channel, tree)])
+    status = pytest.main(arguments, plugins=[GateWorker(Parent(pipes), tree)])
     # The gate is waiting, and taking the interpreter apart would be most of the time left.
     atexit._run_exitfuncs()
     sys.stdout.flush()
@@ -149,21 +148,22 @@ def fork_workers(descriptors: list[int], plugins: list[str]) -> None:
     own, other = (descriptors[:2], descriptors[2:]) if os.fork() else (descriptors[2:], descriptors[:2])
     for descriptor in other:
         os.close(descriptor)
-    channel = Channel(*own)
-    while brief := channel.read_brief():
+    pipes: Pipes[Brief] = Pipes(own[0], own[1], Order)
+    while brief := pipes.receive():
         if not (child := os.fork()):
-            work(channel, brief)
-        channel.tell(Ended(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])))
+            work(pipes, brief)
+        pipes.send(Ended(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])))
 
 
 def main(arguments: list[str]) -> None:
-    if arguments:
-        fork_workers([int(number) for number in arguments[:4]], arguments[4:])
+    """The descriptors of one pair of pipes; or of two, and the modules to load before forking."""
+    descriptors = inherited_descriptors(arguments[:4])
+    if len(descriptors) == 4:
+        fork_workers(descriptors, arguments[4:])
         return
-    channel = Channel(os.dup(0), os.dup(1))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    if brief := channel.read_brief():
-        work(channel, brief)
+    pipes: Pipes[Brief] = Pipes(descriptors[0], descriptors[1], Order)
+    if brief := pipes.receive():
+        work(pipes, brief)
 
 
 if __name__ == "__main__":

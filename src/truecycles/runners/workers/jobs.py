@@ -1,0 +1,26 @@
+"""The messages that begin and end a worker that measures a statement."""
+
+from msgspec import Struct
+
+from truecycles.results.records import Caveat, Result
+
+
+class Job(Struct, tag=True):
+    """Code travels as JSON of its own, which can hold any string."""
+
+    statements: str
+    index: int
+    """Which of them is this worker's. With several, it takes turns."""
+    options: str
+    path: list[str]
+    compare_values: bool
+
+
+class Done(Struct, tag=True):
+    result: Result
+    values: list[list[Caveat]] = []
+    """With `compare_values`, what comparing each statement's value with the first's showed."""
+
+
+class Failed(Struct, tag=True):
+    message: str

@@ -1,0 +1,114 @@
+"""The parent's side of taking turns: the one sampler, over targets in other processes."""
+
+import os
+import random
+import time
+from collections.abc import Sequence
+from typing import Any, Protocol, TypeVar
+
+from msgspec import Struct
+
+from truecycles.runners.workers.protocol import Forget, Pin, Ready, Stop, TurnReport, WarmUp
+from truecycles.sampling.sampler import Sampled, Sampler
+from truecycles.sampling.turns import Lap, Pace, Turn
+from truecycles.stats.stopping import Schedule
+
+T = TypeVar("T")
+
+
+class Worker(Protocol):
+    def send(self, message: Any) -> None: ...
+
+    def receive(self) -> Any: ...
+
+
+def take_turns(
+    workers: Sequence[Worker], reports: Sequence[Any], schedule: Schedule
+) -> tuple[Sampled | None, list[Any]]:
+    """Sample workers that have just given these reports. Returns what each says after its last turn.
+
+    There is no outcome unless all had a target, measured it in one way, and kept it to the end.
+    """
+    cpu = _SharedCpu()
+    remotes = cpu.remotes = [
+        _Remote(worker, report, cpu) for worker, report in zip(workers, reports, strict=True)
+    ]
+    outcome = None
+    try:
+        if all(isinstance(report, Ready) for report in reports):
+            sampler = Sampler(remotes, schedule, time.monotonic, one_process=False)
+            sampler.warm_up()
+            if len({pace.rounds for pace in sampler.paces}) == 1:
+                if not any(pace.threaded for pace in sampler.paces):
+                    cpu.take()
+                outcome = sampler.take_rounds()
+    except _Withdrew:
+        pass
+    finally:
+        cpu.leave()
+    for remote in remotes:
+        while isinstance(remote.report, TurnReport):
+            remote.tell(Stop())
+    return outcome, [remote.report for remote in remotes]
+
+
+class _Withdrew(Exception):
+    """A worker's target raised."""
+
+
+class _Remote:
+    """A `Contender` in a worker."""
+
+    def __init__(self, worker: Worker, report: Any, cpu: "_SharedCpu") -> None:
+        self.report = report
+        self._worker, self._cpu = worker, cpu
+
+    def warm_up(self, seconds: float) -> Pace:
+        return self.ask(WarmUp(seconds), Pace)
+
+    def take(self, turn: Turn) -> Lap:
+        lap = self.ask(turn, Lap)
+        if lap.threaded:
+            self._cpu.release()
+        return lap
+
+    def forget(self) -> None:
+        self.ask(Forget(), Ready)
+
+    def ask(self, order: Struct, expected: type[T]) -> T:
+        self.tell(order)
+        if not isinstance(self.report, expected):
+            raise _Withdrew
+        return self.report
+
+    def tell(self, order: Struct) -> None:
+        self._worker.send(order)
+        self.report = self._worker.receive()
+
+
+class _SharedCpu:
+    """Workers that use one thread share one CPU, and so one clock and one neighbour. This thread joins them,
+    so that the CPU never idles between turns."""
+
+    def __init__(self) -> None:
+        self.remotes: list[_Remote] = []
+        self._allowed: set[int] | None = None
+
+    def take(self) -> None:
+        if hasattr(os, "sched_setaffinity"):
+            self._allowed = os.sched_getaffinity(0)
+            cpu = random.Random().choice(sorted(self._allowed))
+            os.sched_setaffinity(0, {cpu})
+            for remote in self.remotes:
+                remote.ask(Pin(cpu), Ready)
+
+    def release(self) -> None:
+        if self._allowed:
+            self.leave()
+            for remote in self.remotes:
+                remote.ask(Pin(None), Ready)
+
+    def leave(self) -> None:
+        if allowed := self._allowed:
+            self._allowed = None
+            os.sched_setaffinity(0, allowed)

@@ -1,0 +1,108 @@
+"""What a worker and its parent tell each other: a line of JSON for each message.
+
+The pipes are their own, apart from the standard streams, so nothing that users' code prints can reach them.
+"""
+
+import contextlib
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from truecycles.sampling.turns import Lap, Pace, Turn
+
+T = TypeVar("T")
+
+
+class WarmUp(Struct, tag=True):
+    seconds: float
+
+
+class Forget(Struct, tag=True):
+    """Drop the samples so far."""
+
+
+class Pin(Struct, tag=True):
+    """Move to this CPU, or with None go back to any."""
+
+    cpu: int | None
+
+
+class Stop(Struct, tag=True):
+    """No more turns."""
+
+
+class Ready(Struct, tag=True):
+    """The worker has a target, and waits for an order."""
+
+
+TurnOrder = WarmUp | Turn | Forget | Pin | Stop
+TurnReport = Ready | Pace | Lap
+
+
+class Pipes(Generic[T]):
+    """One end of a pair of pipes. It receives messages of one union of types."""
+
+    def __init__(self, incoming: int, outgoing: int, expected: Any) -> None:
+        self._incoming, self._outgoing = os.fdopen(incoming, "rb"), os.fdopen(outgoing, "wb")
+        os.set_inheritable(incoming, False)
+        os.set_inheritable(outgoing, False)
+        self._decode = msgspec.json.Decoder(expected).decode
+
+    def send(self, message: Struct) -> None:
+        with contextlib.suppress(OSError):  # the other end has gone, which `receive` will show
+            self._outgoing.write(msgspec.json.encode(message) + b"\n")
+            self._outgoing.flush()
+
+    def receive(self) -> T | None:
+        """None once the other end has gone."""
+        line = self._incoming.readline()
+        return self._decode(line) if line.endswith(b"\n") else None
+
+    def close(self) -> None:
+        for pipe in self._incoming, self._outgoing:
+            with contextlib.suppress(OSError):
+                pipe.close()
+
+
+def python_command(module: str) -> list[str]:
+    """Runs the module with this interpreter's flags, and without the current folder on its path."""
+    flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    options = [f"-X{name}" if value is True else f"-X{name}={value}" for name, value in sys._xoptions.items()]
+    return [sys.executable, *flags, *options, "-P", "-m", module]
+
+
+@contextlib.contextmanager
+def pipes_for_workers(
+    count: int, expected: Any
+) -> Iterator[tuple[list[Pipes[Any]], list[str], dict[str, Any]]]:
+    """Our ends; arguments for `inherited_descriptors`; and options for the Popen that the block makes."""
+    made = [(os.pipe(), os.pipe()) for _ in range(count)]
+    ours: list[Pipes[Any]] = [Pipes(reports[0], orders[1], expected) for orders, reports in made]
+    theirs = [end for orders, reports in made for end in (orders[0], reports[1])]
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            handles = list(map(msvcrt.get_osfhandle, theirs))
+            for handle in handles:
+                os.set_handle_inheritable(handle, True)
+            startup = subprocess.STARTUPINFO(lpAttributeList={"handle_list": handles})
+            yield ours, list(map(str, handles)), {"startupinfo": startup}
+        else:
+            yield ours, list(map(str, theirs)), {"pass_fds": theirs}
+    finally:
+        for end in theirs:
+            os.close(end)
+
+
+def inherited_descriptors(arguments: list[str]) -> list[int]:
+    if sys.platform == "win32":
+        import msvcrt
+
+        return [msvcrt.open_osfhandle(int(handle), 0) for handle in arguments]
+    return list(map(int, arguments))

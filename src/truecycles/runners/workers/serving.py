@@ -1,0 +1,54 @@
+"""A worker's side of taking turns."""
+
+import contextlib
+import os
+from typing import Any
+
+from msgspec import Struct
+
+from truecycles.runners.workers.heap import stir_heap
+from truecycles.runners.workers.protocol import Forget, Pin, Pipes, Ready, Stop, WarmUp
+from truecycles.sampling.turns import Contender
+
+
+class Parent:
+    """A `Pacer` at the other end of the pipes."""
+
+    def __init__(self, pipes: Pipes[Any]) -> None:
+        self._pipes = pipes
+        self._pinned: tuple[set[int], set[int]] | None = None
+
+    def ask(self, report: Struct) -> Any:
+        self._pipes.send(report)
+        return self._pipes.receive() or os._exit(1)  # the parent has gone
+
+    def serve(self, contender: Contender) -> None:
+        order = self.ask(Ready())
+        try:
+            while not isinstance(order, Stop):
+                report: Struct = Ready()
+                if isinstance(order, WarmUp):
+                    report = contender.warm_up(order.seconds)
+                elif isinstance(order, Forget):
+                    contender.forget()
+                elif isinstance(order, Pin):
+                    self._pin(order.cpu)
+                else:
+                    if order.move:
+                        stir_heap()
+                    report = contender.take(order)
+                order = self.ask(report)
+        finally:
+            self._pin(None)
+
+    def _pin(self, cpu: int | None) -> None:
+        if cpu is not None:
+            self._pinned = {cpu}, os.sched_getaffinity(0)
+            os.sched_setaffinity(0, {cpu})
+        elif self._pinned:
+            (one, allowed), self._pinned = self._pinned, None
+            # Threads that started meanwhile have inherited the one CPU.
+            for thread in map(int, os.listdir("/proc/self/task") if os.path.isdir("/proc/self") else "0"):
+                with contextlib.suppress(OSError):  # it has ended
+                    if os.sched_getaffinity(thread) == one:
+                        os.sched_setaffinity(thread, allowed)

@@ -1,0 +1,43 @@
+"""CPU time of child processes that are still running, such as a pool's. Linux lists them in /proc."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+
+
+class LiveChildren:
+    def __init__(self) -> None:
+        self.clocks: list[int] = []
+        # What is busy before any target has run is not working for one.
+        self._strangers = set(filter(_is_running, _descendants(os.getpid())))
+
+    def follow(self) -> None:
+        """Take in those that have started since."""
+        pids = set(_descendants(os.getpid())) - self._strangers
+        self.clocks = [~pid << 3 | 2 for pid in pids]  # as clock_getcpuclockid makes them
+
+    def nanoseconds(self) -> int:
+        total = 0
+        for clock in self.clocks:
+            with contextlib.suppress(OSError):  # it has ended, and the system adds it to its parent's count
+                total += time.clock_gettime_ns(clock)
+        return total
+
+
+def _descendants(pid: int) -> Iterator[int]:
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            for child in map(int, _read(f"/proc/{pid}/task/{thread}/children").split()):
+                yield child
+                yield from _descendants(child)
+
+
+def _is_running(pid: int) -> bool:
+    return _read(f"/proc/{pid}/stat").rpartition(b")")[2].startswith(b" R")
+
+
+def _read(path: str) -> bytes:
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        return file.read()
+    return b""

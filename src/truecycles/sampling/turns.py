@@ -1,0 +1,112 @@
+"""What the sampler and a target say to each other, in one process or between two."""
+
+from collections.abc import Callable
+from typing import Generic, Protocol, Self, TypeVar
+
+from msgspec import Struct
+
+MAX_KEPT_TURNS = 8192
+
+
+class Pace(Struct, tag=True):
+    """What a target's warm-up showed. Seconds are for one call."""
+
+    batch: int
+    """The calls in its shortest turn."""
+    quickest: float = 0
+    mean: float = 0
+    floor: float = 0
+    """The least that can be told from the loop, divided by `per`."""
+    surprise: float = 0
+    """The most seconds by which a batch, or the first call, was slower than the quickest."""
+    warm_up: float = 0
+    """The seconds that all this took, without the first call."""
+    fixed: bool = False
+    """Whether the user chose the batch."""
+    rounds: int | None = None
+    """In exact-count mode, how many there are to be, with the discarded ones."""
+    threaded: bool = False
+    per: float = 1
+
+
+class Turn(Struct, tag=True, gc=False):
+    calls: int
+    lead: bool = False
+    """Whether as many calls come first, to refill the caches."""
+    probe: bool = True
+    aside: bool = False
+    """Whether it counts towards the mean only, and gives no sample."""
+    move: bool = False
+    """Whether the code moves to a new address first."""
+    collect_within: float = 0
+    """If not 0, the lead and the batch each go on until a full collection, or for this many seconds."""
+    rounds: int = 1
+    """In exact-count mode, a turn may be several batches."""
+
+
+class Lap(Struct, tag=True, gc=False):
+    """What a turn cost, in seconds and without the loop. All but `elapsed` are divided by `per`."""
+
+    calls: int
+    cost: float
+    typical: float
+    """For one call of the batch after the lead."""
+    elapsed: float = 0
+    collected: bool = False
+    """Whether a full garbage collection fell in it."""
+    outpaced: bool = False
+    """Whether the target has become far faster than in its warm-up, as when a JIT has compiled it."""
+    threaded: bool = False
+
+    def absorb(self, later: "Lap") -> None:
+        self.calls += later.calls
+        self.cost += later.cost
+
+
+class Contender(Protocol):
+    """A target as the sampler sees it."""
+
+    def warm_up(self, seconds: float) -> Pace:
+        """Make the first call if it has not been made, then run alone for about that long."""
+
+    def take(self, turn: Turn) -> Lap: ...
+
+    def forget(self) -> None:
+        """Drop the samples so far."""
+
+
+class Pacer(Protocol):
+    """A sampler in another process."""
+
+    def serve(self, contender: Contender) -> None:
+        """Do as it says until it has enough."""
+
+
+Clock = Callable[[], float]
+
+
+class _Absorbing(Protocol):
+    def absorb(self, later: Self) -> None: ...
+
+
+T = TypeVar("T", bound=_Absorbing)
+
+
+class Thinned(Generic[T]):
+    """A bounded list that spans the whole run. An entry absorbs the totals of those dropped after it."""
+
+    def __init__(self) -> None:
+        self.entries: list[T] = []
+        self._offered, self._stride = 0, 1
+
+    def add(self, entry: T, *, aside: bool = False) -> None:
+        if aside or self._offered % self._stride:
+            self.entries[-1].absorb(entry)
+        else:
+            if len(self.entries) == MAX_KEPT_TURNS:
+                for kept, dropped in zip(self.entries[::2], self.entries[1::2], strict=True):
+                    kept.absorb(dropped)
+                del self.entries[1::2]
+                self._stride *= 2
+            self.entries.append(entry)
+        self._offered += not aside
