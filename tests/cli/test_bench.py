@@ -35,10 +35,10 @@ def test_a_comparison_prints_a_markdown_table_and_a_verdict(bench):
     status, out, _ = bench("-s", "n = 30000", "spend(n)", "spend(n * 1.5)")
     assert status == 0
     assert out.splitlines()[:8] == [
-        "| benchmark        | cycles |     95% interval |    min |    max |   mean |    time | histogram  |",
-        "|:-----------------|-------:|-----------------:|-------:|-------:|-------:|--------:|:-----------|",
-        "| `spend(n)`       | 30,000 | 30,000 to 30,000 | 30,000 | 30,000 | 30,000 | 10.0 µs | █          |",
-        "| `spend(n * 1.5)` | 45,000 | 45,000 to 45,000 | 45,000 | 45,000 | 45,000 | 15.0 µs | █          |",
+        "| benchmark        | mean time | mean cycles |     95% interval | median |    min |    max | histogram  |",  # noqa: E501
+        "|:-----------------|----------:|------------:|-----------------:|-------:|-------:|-------:|:-----------|",
+        "| `spend(n)`       |   10.0 µs |      30,000 | 30,000 to 30,000 | 30,000 | 30,000 | 30,000 | █          |",  # noqa: E501
+        "| `spend(n * 1.5)` |   15.0 µs |      45,000 | 45,000 to 45,000 | 45,000 | 45,000 | 45,000 | █          |",  # noqa: E501
         "",
         "- `spend(n * 1.5)` against `spend(n)` is slower: +50.00% in time (95% interval +50.00% to +50.00%)",
         "",

@@ -38,9 +38,6 @@ class Availability:
     remedy: str | None = None
 
 
-Source = Availability
-
-
 def sources() -> dict[str, Availability]:
     """Each raw read and each common event, found by trying it now, in the calling thread."""
     events = {name: _event(name) for name in _EVENTS}

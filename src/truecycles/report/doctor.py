@@ -60,9 +60,9 @@ def _print_section(console: Console, title: str, entries: list[_Entry]) -> None:
             console.print(" " * _INDENT + wrapped(detail), style="dim")
 
 
-def _counters(sources: dict[str, Source]) -> list[_Entry]:
+def _counters(sources: dict[str, Availability]) -> list[_Entry]:
     """Counters that share a route, or a reason, share an entry."""
-    alike: dict[Source, list[str]] = {}
+    alike: dict[Availability, list[str]] = {}
     for name, source in sources.items():
         alike.setdefault(source, []).append(name)
     return [_source(", ".join(names), source) for source, names in alike.items()]

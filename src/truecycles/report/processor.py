@@ -78,6 +78,7 @@ def _summary(p: Processor) -> list[Row]:
             or "unknown: not every CPU was recorded",
         ),
         ("GCC flags", flags and f"{flags} (archspec: {target})"),
+        ("Tuning", p.compiler_note()),
     ]
 
 
