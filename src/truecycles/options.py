@@ -27,6 +27,7 @@ class Options:
     gc: bool = True
     wait: Code | None = None
     ignore: Sequence[str] = ()
+    memory: bool = False
     rounds: int | None = None
     batch: int | None = None
     warmup: int = 0
@@ -47,6 +48,8 @@ class Options:
         check_count("processes", self.processes, 1, MAX_PROCESSES)
         if self.rounds is not None:
             check_count("rounds", self.rounds, 1, MAX_ROUNDS)
+            if self.memory:
+                raise InputError("memory takes calls of its own, which rounds forbids: leave one of them out")
         elif self.warmup:
             raise InputError("warmup counts rounds in exact-count mode: give rounds too")
         if self.batch is not None:
@@ -56,6 +59,8 @@ class Options:
         for name, code in ("setup", self.setup), ("fresh", self.fresh), ("wait", self.wait):
             if not (code is None or isinstance(code, str) or callable(code)):
                 raise TypeError(f"{name} must be a callable or a string of code, not {type(code).__name__}")
+        if not isinstance(self.memory, bool):
+            raise TypeError(f"memory must be True or False, not {type(self.memory).__name__}")
         if not (self.globals is None or isinstance(self.globals, dict)):
             raise TypeError(f"globals must be a dict, not {type(self.globals).__name__}")
         for name, what in ("events", "event names"), ("ignore", "warning codes"):

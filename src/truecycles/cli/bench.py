@@ -49,6 +49,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--wait", metavar="CODE", help="ends each timed batch: waits for the work that the statement queued")
     text = "warnings to leave out, joined by commas"
     add("--ignore", action="extend", type=_codes, default=[], metavar="CODES", help=text)
+    text = "also find a call's peak memory, retained bytes and allocations (needs the `memory` extra)"
+    add("--memory", action="store_true", help=text)
     add("--rounds", type=int, metavar="N", help="take exactly N samples, and make no other calls")
     add("--batch", type=int, metavar="N", help="calls in each sample")
     add("--warmup", type=int, default=0, metavar="N", help="with --rounds: rounds to discard first")
@@ -77,7 +79,9 @@ def run(arguments: argparse.Namespace) -> int:
 
 def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = None) -> Record:
     names = ("fresh", "per", "processes", "events", "cycles", "gc", "rounds", "batch", "warmup")
-    options: dict[str, Any] = {name: getattr(arguments, name) for name in (*names, "wait", "ignore")}
+    options: dict[str, Any] = {
+        name: getattr(arguments, name) for name in (*names, "wait", "ignore", "memory")
+    }
     options["globals"] = namespace
     options["setup"] = "\n".join(arguments.setup) if arguments.setup else None
     if arguments.pool is not None:

@@ -17,6 +17,8 @@ _STYLES = {"heading": "bold", "header": "bold", "footnote": "dim"}
 _COLOURS = {
     "slower": "red",
     "regression": "red",
+    "more": "red",
+    "less": "green",
     "faster": "green",
     "pass": "green",
     "inconclusive": "yellow",

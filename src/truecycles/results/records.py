@@ -11,6 +11,7 @@ from truecycles.results.labels import plain, typed
 
 CycleSource = Literal["counted", "estimated"]
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
+MemoryVerdict = Literal["more", "less", "same", "inconclusive"]
 
 # The bounds keep arithmetic on a loaded file finite.
 Amount = Annotated[float, Meta(ge=0, le=1e30)]
@@ -123,6 +124,18 @@ class Samples(Struct, frozen=True, kw_only=True):
         return [v for v, kept in zip(self.cycles, self.kept, strict=True) if kept and v is not None]
 
 
+class MemoryUse(Struct, frozen=True, kw_only=True):
+    """What one call allocates, in any thread and in C too. It is not divided by `per`."""
+
+    peak: Count
+    """The most bytes that the call's own allocations held at once: the median of `peaks`."""
+    retained: Count
+    """Bytes by which the heap grows with every call. It is 0 unless the growth is steady."""
+    allocations: Count
+    peaks: list[Count] = []
+    """Of each call that was looked at, or with `processes` of each process."""
+
+
 class BenchmarkTest(Struct, frozen=True, kw_only=True):
     """The pytest test that made a result."""
 
@@ -190,6 +203,7 @@ class Result(_Record, frozen=True, kw_only=True, tag="result"):
     """Why an event, or counted cycles, could not be had."""
     peak_memory: Stat | None = None
     """Bytes, for whole programs."""
+    memory: MemoryUse | None = None
     warnings: list[Caveat] = []
     samples: Samples
     settings: Settings
@@ -222,6 +236,17 @@ def attach(result: Result, origin: BenchmarkTest | WholeProgram) -> Result:
     return replace(result, extra=result.extra | labels, **{field: typed(type(origin), labels)})
 
 
+class MemoryChange(Struct, frozen=True, kw_only=True):
+    """A candidate's peak memory over the baseline's. There is no ratio if either is 0."""
+
+    ratio: Positive | None
+    low: Positive | None
+    high: Positive | None
+    difference: Signed
+    """Bytes."""
+    verdict: MemoryVerdict
+
+
 class Change(Struct, frozen=True, kw_only=True):
     """The whole cost in time of a candidate over the baseline's, with its 95% interval.
 
@@ -237,6 +262,7 @@ class Change(Struct, frozen=True, kw_only=True):
     """The median call's ratio, which leaves rare costs out."""
     verdict: Verdict
     pairs: Count
+    memory: MemoryChange | None = None
 
 
 class Comparison(_Record, frozen=True, kw_only=True, tag="comparison"):

@@ -15,6 +15,7 @@ class MoreOptions(TypedDict, total=False):
     gc: bool
     wait: Code | None
     ignore: Sequence[str]
+    memory: bool
     rounds: int | None
     batch: int | None
     warmup: int
@@ -47,6 +48,7 @@ def bench(
     gc: False pauses the garbage collector inside timed batches.
     wait: a callable or statement that returns once the work that the target queued is done.
     ignore: codes of warnings to leave out.
+    memory: also find the peak, retained bytes and allocations of one call, in more calls after the timing.
     rounds, batch, warmup: exact-count mode makes just (warmup + rounds) × batch calls. `batch` alone
         fixes the calls in a sample.
     fresh_memory: the most bytes that one batch of fresh inputs may take.

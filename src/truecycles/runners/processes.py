@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from truecycles.analysis.memory_trace import require_memray
 from truecycles.errors import InputError
 from truecycles.options import Options
 from truecycles.results.records import Comparison, Result
@@ -21,6 +22,7 @@ from truecycles.runners.workers.jobs import Done, Failed, Job
 from truecycles.runners.workers.pacing import take_turns
 from truecycles.runners.workers.protocol import TurnReport, pipes_for_workers, python_command
 from truecycles.sampling.sampler import Sampled
+from truecycles.stats.memory_change import pool_memory, with_memory_changes
 from truecycles.stats.pooling import pool_results
 from truecycles.stats.ratios import block
 from truecycles.stats.stopping import Schedule
@@ -51,9 +53,10 @@ def compare_in_processes(
     ]
     disturbed = 2 * sum(outcome.disturbed for outcome in outcomes) > len(outcomes)
     cause: Cause | None = "turns" if disturbed else None
-    return compared(
+    comparison = compared(
         results, observed, margin, pairs=len(sets), interference=[cause] * len(results), ignore=options.ignore
     )
+    return with_memory_changes(comparison)
 
 
 def _checked(statements: Sequence[Any], options: Options) -> list[str]:
@@ -62,11 +65,14 @@ def _checked(statements: Sequence[Any], options: Options) -> list[str]:
         raise InputError(
             "with processes, the targets, setup, fresh and wait must be strings, and globals does not apply"
         )
+    if options.memory:
+        require_memray()
     return [statement.strip() for statement in statements]
 
 
 def _pooled(parts: Sequence[Result], name: str) -> Result:
-    return pool_results([replace(part, name=name) for part in parts])
+    pooled = pool_results([replace(part, name=name) for part in parts])
+    return replace(pooled, memory=pool_memory([part.memory for part in parts]))
 
 
 def _run_set(

@@ -8,6 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from truecycles.analysis.memory import with_memory
+from truecycles.analysis.memory_trace import require_memray
 from truecycles.errors import InputError
 from truecycles.options import Options
 from truecycles.results.records import Comparison, Result
@@ -18,6 +20,7 @@ from truecycles.sampling.reduction import reduce
 from truecycles.sampling.sampler import Sampled, Sampler
 from truecycles.sampling.track import Track
 from truecycles.sampling.turns import Pacer, Turn
+from truecycles.stats.memory_change import with_memory_changes
 from truecycles.stats.ratios import blocks
 from truecycles.stats.stopping import Schedule
 from truecycles.targets.base import Target
@@ -64,7 +67,7 @@ def measure_rivals(
     assert outcome
     baseline, *candidates = outcome.series
     shared: Cause | None = "garbage" if outcome.mixed_garbage else "turns" if outcome.disturbed else None
-    return compared(
+    comparison = compared(
         [each.result for each in measured],
         [blocks(baseline, candidate) for candidate in candidates],
         margin,
@@ -73,6 +76,7 @@ def measure_rivals(
         interference=[cause or shared for cause in causes],
         ignore=options.ignore,
     )
+    return with_memory_changes(comparison)
 
 
 def target_names(given: Sequence[str] | None, own: Sequence[str]) -> list[str]:
@@ -106,6 +110,8 @@ def _with_targets(
 def _run(
     targets: Sequence[Target], options: Options, schedule: Schedule, turns: Pacer | None = None
 ) -> tuple[list[Measured], Sampled | None, list[Cause | None]]:
+    if options.memory:
+        require_memray()
     with open_instrument(options.events, options.cycles) as instrument, ExitStack() as cleanup:
         cleanup.enter_context(collector_restored())
         inspection = Inspection(cleanup)
@@ -139,7 +145,8 @@ def _run(
             value = track.last_value if last else inspection.values[track]
             track.last_value = None  # it may be a coroutine, best dropped while the filter holds
             kept = [caveat for caveat in caveats + result.warnings if caveat.code not in options.ignore]
-            measured.append(Measured(replace(result, calls=track.calls, warnings=kept), value))
+            result = replace(result, calls=track.calls, warnings=kept)
+            measured.append(Measured(with_memory(result, track.target) if options.memory else result, value))
         return measured, outcome, list(causes)
 
 

@@ -86,6 +86,8 @@ def conditions_text(results: Sequence[Result]) -> list[str]:
         lines.append(
             f"{which} hardware thread was sharing the core, which can double the cycles of an idle one."
         )
+    if any(result.memory and result.settings.per != 1 for result in results):
+        lines.append("Memory is for a whole call.")
     return lines + sorted(
         {
             f"No {name.replace('peak_memory', 'peak memory')}: {reason}"

@@ -18,6 +18,7 @@ from truecycles.report.content.figures import (
     warning_note,
     warning_notes,
 )
+from truecycles.report.content.memory import memory_amount, memory_columns
 from truecycles.report.document import BARS, Column, Document, Gallery, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.provenance import source_text
 from truecycles.results.records import Caveat, Change, Comparison, Record, Result, Suite, Sweep
@@ -67,6 +68,10 @@ def findings(record: Record) -> list[Note]:
     return [
         Note("finding", name, " against ", baseline, " is ", Ruling(change.verdict), f": {amount}")
         for name, (change, amount) in zip(names, _amounts(record), strict=True)
+    ] + [
+        Note("finding", name, "'s peak memory is ", Ruling(memory.verdict), f": {memory_amount(memory)}")
+        for name, change in zip(names, record.changes, strict=True)
+        if (memory := change.memory)
     ]
 
 
@@ -89,6 +94,11 @@ def describe(record: Record) -> str:
         return text + _codes(record.warnings) + ">"
     if isinstance(record, Comparison):
         changes = [f"{short_name(c.candidate)}: {c.verdict}: {amount}" for c, amount in _amounts(record)]
+        changes += [
+            f"{short_name(c.candidate)}: peak memory {c.memory.verdict}: {memory_amount(c.memory)}"
+            for c in record.changes
+            if c.memory
+        ]
         return "\n  ".join(["<Comparison", *map(_one_line, record.results), *changes]) + ">"
     return f"<Result {_one_line(record)}>"
 
@@ -113,9 +123,7 @@ def _columns(results: Sequence[Result], conditions: RowConditions) -> list[Colum
     columns += [*(_cycles_column(results, field) for field in (other, "min", "max")), *event_columns(results)]
     if any(result.ipc for result in results):
         columns.append(Column("IPC", [format_count(result.ipc) for result in results]))
-    if any(result.peak_memory for result in results):
-        peaks = [format_bytes(centre(r.peak_memory, by_mean(r))) if r.peak_memory else "n/a" for r in results]
-        columns.append(Column("peak memory", peaks))
+    columns += memory_columns(results)
     shapes = [_histogram(result.samples.kept_cycles or result.samples.kept_seconds) for result in results]
     return [
         *columns,
@@ -178,6 +186,7 @@ def _sweep_blocks(sweep: Sweep) -> Document:
     columns = [Column("size", sizes), *_cost_columns(results, conditions)]
     columns += [_cycles_column(results, "median")] if any(map(by_mean, results)) else []
     columns.append(Column("median per element", list(map(format_count, each))))
+    columns += memory_columns(results)
     if any(ends):
         columns.append(
             Column("cache", [", ".join(f"leaves {level}" for level in row) for row in ends], "text")
@@ -231,6 +240,8 @@ def _one_line(result: Result) -> str:
         cost += f", {count_text(result.all_cycles, mean)} in all threads" if is_threaded(result) else ""
         cost += f", {source_text([result])}"
     cost += " on a shared core" if result.shared_core else ""
+    if memory := result.memory:
+        cost += f"; peak memory {format_bytes(memory.peak)}, {format_bytes(memory.retained)} retained"
     return f"{short_name(result.name)}: {cost}{_codes(result.warnings)}"
 
 

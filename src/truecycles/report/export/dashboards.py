@@ -63,3 +63,8 @@ def _measures(result: Result) -> Iterator[_Measure]:
             mean = stat.mean_low is not None
             figures = (centre(stat, mean), *bounds(stat, mean))
             yield _Measure(name, unit, *((figure or 0) * scale for figure in figures))
+    if memory := result.memory:
+        peaks = [memory.peak, *memory.peaks]
+        yield _Measure("peak memory", "bytes", memory.peak, min(peaks), max(peaks))
+        yield _Measure("retained memory", "bytes", *[memory.retained] * 3)
+        yield _Measure("allocations", "allocations", *[memory.allocations] * 3)

@@ -90,7 +90,13 @@ def _pyperf_metadata(result: Result) -> Json:
         metadata["date"] = date
     if result.cycles:
         metadata |= {"cycles": result.cycles.median, "cycle_source": source_text([result])}
-    return metadata
+    return metadata | _memory(result)
+
+
+def _memory(result: Result) -> Json:
+    if not (use := result.memory):
+        return {}
+    return {"peak_memory_bytes": use.peak, "retained_bytes": use.retained, "allocations": use.allocations}
 
 
 def _pyperf_date(date: str) -> str | None:
@@ -129,7 +135,7 @@ def _pytest_entry(name: str, result: Result) -> Json:
         "extra_info": plain(test.extra_info),
         "options": {"disable_gc": not settings.gc, "timer": "truecycles", "max_time": settings.budget},
         "stats": pytest_stats(result),
-        "truecycles": cycles,
+        "truecycles": cycles | _memory(result),
     }
 
 
@@ -181,6 +187,7 @@ def _google_figures(result: Result) -> Json:
         "real_time": elapsed * 1e9,
         "cpu_time": (on_cpu or elapsed) * 1e9,
         "time_unit": "ns",
+        **_memory(result),
     }
     return figures | ({f"{result.cycle_source}_cycles": cycles} if result.cycles else {})
 

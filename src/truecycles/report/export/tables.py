@@ -6,6 +6,7 @@ from csv import QUOTE_NONNUMERIC, writer
 
 from truecycles.report.content.conditions import conditions_of, footnotes, phrases_of
 from truecycles.report.content.figures import warning_notes
+from truecycles.report.content.memory import memory_columns
 from truecycles.report.content.records import findings, thread_columns
 from truecycles.report.document import Column, Table, Verbatim
 from truecycles.report.markdown import write
@@ -24,12 +25,17 @@ def csv(record: Record) -> str:
     events = list(dict.fromkeys(event for result in results.values() for event in result.events))
     headings = ["name", "count", *(f"{unit}_{field}" for unit in ("seconds", "cycles") for field in _FIELDS)]
     headings += ["cycle_source", "hz", "peak_memory_bytes", "warnings", *events]
+    traced = any(result.memory for result in results.values())
+    headings += ["retained_bytes", "allocations"] * traced
     rows: list[list[object]] = [[*headings]]
     for name, result in results.items():
         row = [name, _count(result), *_figures(result.seconds), *_figures(result.cycles)]
-        row += [result.cycles and result.cycle_source, result.hz, _median(result.peak_memory)]
+        memory = result.memory
+        row += [result.cycles and result.cycle_source, result.hz]
+        row += [memory.peak if memory else _median(result.peak_memory)]
         row += [" ".join(warning.code for warning in result.warnings)]
-        rows.append(row + [_median(result.events.get(event)) for event in events])
+        row += [_median(result.events.get(event)) for event in events]
+        rows.append(row + [memory and memory.retained, memory and memory.allocations] * traced)
     output = io.StringIO()
     writer(output, quoting=QUOTE_NONNUMERIC, lineterminator="\n").writerows(
         [_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
@@ -49,6 +55,7 @@ def markdown(record: Record) -> str:
             for f in _SUMMARY
         ),
         *thread_columns(results),
+        *memory_columns(results),
         *conditions_of(results).columns(list(map(phrases_of, results))),
     ]
     return write([Table(columns), *findings(record), *warning_notes(results), *footnotes(results)])

@@ -36,7 +36,8 @@ def _work(job: Job, parent: Parent) -> Done:
         return Done(result)
     # Values can be compared only in one process, where the rivals can do no harm any more.
     quick = options.rounds is None and result.seconds.mean * options.per < options.seconds / 10
-    brief = dataclasses.replace(options, budget=1e-6, rounds=None if quick else 1, warmup=0, batch=None)
+    rounds = None if quick else 1
+    brief = dataclasses.replace(options, budget=1e-6, rounds=rounds, warmup=0, batch=None, memory=False)
     results = measure_rivals(statements, brief, None, 0).results
     return Done(result, [[w for w in each.warnings if w.code == "results-differ"] for each in results])
 

@@ -1,0 +1,1 @@
+"""Passes apart from the timing, which say where a cost comes from."""
