@@ -104,8 +104,9 @@ def test_the_targets_own_import_is_flagged(machine, tmp_path, monkeypatch):
         ({"waits": 1, "queued": 0.0295}, False),
         ({"waits": 9, "disk_reads": 9}, False),
         ({"cpu": 0.03, "faults": 5000}, False),
+        ({"cpu": 0.03, "faults": 9, "in_kernel": 0.029}, False),
     ],
-    ids=["working", "sleeping", "preempted", "queued", "cold disk", "page faults"],
+    ids=["working", "sleeping", "preempted", "queued", "cold disk", "page faults", "huge pages"],
 )
 def test_time_that_the_machine_took_is_not_the_targets(machine, monkeypatch, used, expected):
     before = first_call._Meters(*[0] * len(first_call._Meters._fields))

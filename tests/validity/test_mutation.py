@@ -5,6 +5,8 @@ from support.scripted import codes
 
 import truecycles as tc
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*inplace")
+
 FRAME = "df = pd.DataFrame({'a': shuffled(), 'b': [1.5, None] * 150, 's': list('abc' * 100)})"
 DATES = "a = np.array(shuffled(), 'datetime64[s]')"
 TABLE = """
@@ -71,11 +73,14 @@ SPOILERS = [
     ("a.sort()", "a = np.array(list(map(str, shuffled())), object)"),
     ("a.sort(0)", "a = np.asfortranarray(np.random.rand(700, 700))"),
     ("a.partition(k); b.sum()", "a = np.array(shuffled()); b = a.copy(); k = 9"),
+    ("order(a, b)", "a = np.array(shuffled()); b = a.copy(); order = lambda first, _: first.sort()"),
+    ("t.next = t.next or Box()", "t = Box(next=None)"),
     ("a[a > 9] = 0", "a = np.array(shuffled())"),
     ("np.clip(a, 3, 9, out=a)", "a = np.array(shuffled())"),
     ("a *= 0.5", "a = np.ones(9)"),
     ("df.sort_values('a', inplace=True)", FRAME),
     ("df.sort_values('a', inplace=True, ignore_index=True)", FRAME),
+    ("df.sort_index(ascending=False, inplace=True)", FRAME + "; df.loc[3, 'b'] = 1; df.iloc[3]"),
     ("df.dropna(inplace=True)", FRAME),
     ("df.fillna(0, inplace=True)", FRAME),
     ("df.drop_duplicates('s', inplace=True)", FRAME),
@@ -152,6 +157,8 @@ HONEST = [
     ("np.multiply(z, 2, out)", GARBAGE),
     ("np.multiply(z, 2, out=out, where=True); out += 1", GARBAGE),
     ("np.copyto(out, z[::-1]); out.sort()", GARBAGE),
+    ("np.copyto(out, z); out.sort()", "z = np.array(shuffled()); out = z.copy()"),
+    ("df['c'] = df.a * 2", FRAME + "; df['a']"),
     ("out.fill(2)", GARBAGE),
     ("rng.random(out=out)", GARBAGE + "; rng = np.random.default_rng()"),
     ("fill(z, out)", FILL + GARBAGE),

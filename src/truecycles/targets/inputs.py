@@ -21,8 +21,8 @@ from truecycles.targets.peeking import MISSING, attribute, classes, defined, has
 from truecycles.targets.usage import Usage
 
 _MAX_NAMED = 100
-_MAX_LOOKUPS = 1500
-_MAX_CODE_BYTES = 8000
+_MAX_LOOKUPS = 1000
+_MAX_CODE_BYTES = 6000
 _CONSTANT_RETURN = {"RESUME", "NOP", "LOAD_CONST", "LOAD_SMALL_INT", "RETURN_VALUE", "RETURN_CONST"}
 _CACHED_FUNCTION = type(functools.cache(len))
 _NOT_CALLED_AGAIN = {"__init__", "__new__", "__post_init__", "__setstate__", "__del__"}
@@ -194,7 +194,8 @@ class _Finder:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             self._follow(f"`{name}`", name, _contents, cell)
         self.add_code(code, function.__globals__)
-        self._owners.append((label, function, set()))
+        if function.__dict__:
+            self._owners.append((label, function, set()))
 
 
 def _contents(cell: CellType) -> object:

@@ -62,10 +62,15 @@ def is_users(value: Any) -> bool:
     module = _members(kind).get("__module__")
     if _flags(kind) & _IMMUTABLE_TYPE or type(module) is not str:
         return False
-    return _is_users(module, attribute(sys.modules.get(module.partition(".")[0]), "__file__"))
+    # A class that was made in a namespace without a name says that it is from `builtins`.
+    return module == "builtins" or _is_users(
+        module, attribute(sys.modules.get(module.partition(".")[0]), "__file__")
+    )
 
 
 def _is_users(module: object, path: object) -> bool:
     package = module.partition(".")[0] if type(module) is str else ""
-    installed = type(path) is str and ("site-packages" in path or "dist-packages" in path)
+    installed = (
+        package != "__main__" and type(path) is str and ("site-packages" in path or "dist-packages" in path)
+    )
     return not (installed or package in sys.stdlib_module_names or package == "truecycles")

@@ -8,6 +8,7 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 _RESETS = {"clear", "execute", "executemany", "fill", "reset", "rewind", "seed", "seek", "truncate"}
+_IMPORTERS = {"__import__", "import_module"}
 _SIZES = {"dtype", "ndim", "shape", "size"}
 _VARIABLE = ("LOAD_FAST", "LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF")
 _ATTRIBUTE = ("LOAD_ATTR", "LOAD_METHOD")
@@ -51,7 +52,9 @@ class Usage:
                 # Under a key that it never reads, as in `frame["c"] = frame["a"] + 1`.
                 unread = after.operation == "LOAD_CONST" and type(after.argument) is str
                 writes.setdefault(name, -1 if unread and keys[after.argument] == 1 else written[index])
-            elif after.operation in _ATTRIBUTE and after.argument in _RESETS:
+            elif (after.operation in _ATTRIBUTE and after.argument in _RESETS) or _follows(
+                steps, index, "copyto"
+            ):
                 writes.setdefault(name, index)
             elif not _only_measured(steps, index):
                 reads.setdefault(name, index)
@@ -60,7 +63,9 @@ class Usage:
         self.overwritten |= overwritten
         self.passed |= {name for name, at in reads.items() if name not in writes and _is_passed(steps, at)}
         self.fills_parameter |= not overwritten.isdisjoint(code.co_varnames)
-        self.imports |= any(step.operation == "IMPORT_NAME" for step in steps)
+        self.imports |= any(step.operation == "IMPORT_NAME" for step in steps) or bool(
+            _IMPORTERS & keys.keys()
+        )
         return {step.argument for step in steps if step.operation in ("LOAD_GLOBAL", "LOAD_NAME")}
 
 
@@ -101,11 +106,16 @@ def _written_operands(steps: list[_Step]) -> Iterator[tuple[int, int]]:
 
 
 def _only_measured(steps: list[_Step], index: int) -> bool:
-    before = [step.argument for step in steps[max(0, index - 2) : index] if step.operation in _VARIABLE]
     after = steps[index + 1]
     return (after.operation in _ATTRIBUTE and after.argument in _SIZES) or (
-        "len" in before and "CALL" in after.operation
+        _follows(steps, index, "len") and "CALL" in after.operation
     )
+
+
+def _follows(steps: list[_Step], index: int, function: str) -> bool:
+    """Whether the step loads that function's first argument."""
+    previous = steps[index - 1 - (steps[index - 1].operation == "PUSH_NULL")]
+    return previous.operation.startswith(_VARIABLE + _ATTRIBUTE) and previous.argument == function
 
 
 def _is_passed(steps: list[_Step], index: int) -> bool:

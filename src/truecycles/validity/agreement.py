@@ -11,7 +11,7 @@ from itertools import compress
 from typing import Any
 
 from truecycles.targets.peeking import has, is_a, is_users
-from truecycles.validity.sketches import UNKNOWN, Entries, Held, Series, sketch, step_for
+from truecycles.validity.sketches import UNKNOWN, Entries, Excerpt, Held, sketch, step_for
 
 _SECONDS = 0.004
 """Parts that are not reached in this much CPU time count as agreeing."""
@@ -38,7 +38,7 @@ def _differ(a: Any, b: Any, deadline: float) -> bool:
         return a != b and _numbers_differ(a, b)
     if Held in kinds:
         return _held_differ(a, b, deadline)
-    if kinds == {Series}:
+    if kinds == {Excerpt}:
         return _series_differ(a, b, deadline)
     if kinds == {Entries}:
         whole = len(a.entries) == len(b.entries) == a.size
@@ -52,9 +52,9 @@ def _differ(a: Any, b: Any, deadline: float) -> bool:
     for side, other in (a, b), (b, a):
         if type(side) is Entries:
             return side.size is not None
-        if type(side) is Series and is_a(side.items, _TEXT) and is_a(other, _TEXT):
+        if type(side) is Excerpt and is_a(side.items, _TEXT) and is_a(other, _TEXT):
             return side.shape != (len(other),)
-        if type(side) is Series and not side.shape and type(other) is not Entries:
+        if type(side) is Excerpt and not side.shape and type(other) is not Entries:
             return type(side.items) is not list and _arrays_differ(side.items, [other])
     return bool(a != b)
 
@@ -68,7 +68,7 @@ def _any_differ(left: list[object], right: list[object], deadline: float) -> boo
     return False
 
 
-def _series_differ(a: Series, b: Series, deadline: float) -> bool:
+def _series_differ(a: Excerpt, b: Excerpt, deadline: float) -> bool:
     if a.shape != b.shape:
         # Nested lists may spell out an array.
         nested = len(a.shape) != len(b.shape) and list in (type(a.items), type(b.items))
@@ -135,7 +135,7 @@ def _is_simple(value: object) -> bool:
     for part in parts:
         if is_a(part, type):
             continue
-        if is_a(part, (Series, Entries)) or is_users(part) or len(parts) > _SMALL_OBJECT:
+        if is_a(part, (Excerpt, Entries)) or is_users(part) or len(parts) > _SMALL_OBJECT:
             return False
         if has(part, "__len__") and not (is_a(part, _SIZED) and len(part) < 4 * _SMALL_OBJECT):
             return False

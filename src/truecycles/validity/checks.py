@@ -7,6 +7,7 @@ from truecycles.units import format_seconds
 from truecycles.validity.agreement import differ
 from truecycles.validity.observation import Observation
 from truecycles.validity.sketches import BRIEF, FULL, is_empty, is_telling, sketch
+from truecycles.validity.snapshot import Aspect
 
 _Check = Callable[[Observation], str | None]
 
@@ -30,7 +31,7 @@ def _mutated_input(seen: Observation) -> str | None:
     labels = inputs.mutated(rivals, same_result=is_telling(seen.first) and not changed)
     if changed and not labels and not any(rival.touched() for rival in rivals):
         settled, dried_up = inputs.settled(), is_empty(seen.later)
-        if (settled or dried_up) and not inputs.draws_random_numbers():
+        if (settled or dried_up) and not inputs.draws():
             constant, sure = seen.keeps_returning(seen.later, BRIEF)
             if constant and not settled and sure:
                 return "Its first call returns something and later calls nothing, so it uses its input up."
@@ -92,7 +93,7 @@ def _results_differ(seen: Observation) -> str | None:
             return None
     for side, expected in zip(pair, sketches, strict=True):
         constant, sure = side.keeps_returning(expected, room)
-        if not constant or (not sure and side.inputs.draws_random_numbers()):
+        if not constant or (not sure and (side.inputs.draws() or side.inputs.draws(Aspect.PLACE))):
             return None
     return "It returns a different value from the baseline, so the two may not do the same job."
 

@@ -27,6 +27,7 @@ class _Meters(NamedTuple):
     waits: int
     disk_reads: int
     faults: int
+    in_kernel: float
     modules: int
     patterns: int
     cached: int
@@ -63,8 +64,10 @@ class FirstCall:
         if first < _SHORTEST_SECONDS:
             return False
         loaded = used.patterns or (used.modules and not self._watched.usage.imports)
-        if first < _BEYOND_WARM_UP * later or (loaded and first < 5 * _SHORTEST_SECONDS):
-            first -= used.faults * _FAULT_SECONDS + _LOADING_SECONDS * bool(loaded)
+        if first < max(_BEYOND_WARM_UP * later, 5 * _SHORTEST_SECONDS):
+            # One fault can bring in a huge page, and so the kernel's time says more than their count.
+            first -= max(used.faults * _FAULT_SECONDS, used.in_kernel * bool(used.faults))
+            first -= _LOADING_SECONDS * bool(loaded)
         return first > _SHORTEST_SECONDS and first >= later * max(_SMALLEST_RATIO, _WARM_UP_SECONDS / first)
 
 
@@ -76,10 +79,10 @@ def later_seconds(result: Result) -> float:
     return (seconds.median if len(result.samples) > 2 else seconds.min) * result.settings.per
 
 
-def _scheduling() -> tuple[float, int, int, int]:
-    """Time queued, waits, reads from disk and page faults, as far as the system tells."""
+def _scheduling() -> tuple[float, int, int, int, float]:
+    """Time queued, waits, reads from disk, page faults and kernel time, as far as the system tells."""
     if sys.platform == "win32":
-        return 0, 1, 0, 0
+        return 0, 1, 0, 0, 0
     import resource
 
     usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
@@ -88,4 +91,4 @@ def _scheduling() -> tuple[float, int, int, int]:
             queued = int(file.read(100).split()[1]) / 1e9
     except (OSError, IndexError, ValueError):
         queued = 0
-    return queued, usage.ru_nvcsw, usage.ru_majflt + usage.ru_inblock, usage.ru_minflt
+    return queued, usage.ru_nvcsw, usage.ru_majflt + usage.ru_inblock, usage.ru_minflt, usage.ru_stime

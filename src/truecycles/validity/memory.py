@@ -47,6 +47,8 @@ class Scan(NamedTuple):
     digest: int
     blank: bool
     """Whether it holds one value throughout, as a new output does."""
+    total: int | None
+    """A sum of its bytes, which a sort leaves as it was. None unless all were read."""
     cost: int
     """In pieces read."""
 
@@ -67,13 +69,15 @@ def scan(buffer: object, pieces: int) -> Scan | None:
     try:
         shape = view.shape[: view.ndim] if view.shape else []
         digest, blank, cost, first = hash((view.length, *shape)), True, 0, b""
+        total, unread = 0, view.length
         # Read-only memory can't be changed from here, and may not be mapped.
         for start, length in () if view.readonly or not view.length else _spans(view, shape, pieces):
             piece = ctypes.string_at(view.address + start, length)
             first = first or piece[: view.itemsize]
             blank = blank and piece == (first * (length // len(first) + 1))[:length]
             digest, cost = zlib.crc32(piece, digest & 0xFFFFFFFF), cost + 1
-        return Scan(digest, blank, cost)
+            total, unread = zlib.adler32(piece, total) & 0xFFFF, unread - length
+        return Scan(digest, blank, None if unread else total, cost)
     finally:
         _release(ctypes.addressof(view))
 
@@ -101,8 +105,9 @@ def _spans(view: _View, shape: list[int], pieces: int) -> Iterator[tuple[int, in
     count = min(total, pieces)
     for number in range(count):
         rest, piece = divmod(number * (total - 1) // max(count - 1, 1), in_run)
-        offset = min(piece * length, run - length)
+        offset = piece * length
+        size = min(length, run - offset)
         for stride, extent in axes:
             rest, index = divmod(rest, extent)
             offset += index * stride
-        yield offset, length
+        yield offset, size

@@ -44,8 +44,11 @@ class MutationWatch:
         """Whether anything at all has changed since before the first call."""
         return any(self._snapshots[0] != later for later in self._snapshots[1:])
 
-    def draws_random_numbers(self) -> bool:
-        return any(self._moved(label, 0, 1, Aspect.RANDOM) for label in [*self._names, *_SHARED_GENERATORS])
+    def draws(self, aspect: Aspect = Aspect.RANDOM) -> bool:
+        """Whether it draws from a random generator or, with `Aspect.PLACE`, from an iterator."""
+        labels = [*self._names, *_SHARED_GENERATORS]
+        # NumPy's generator may be made by the first call.
+        return any(self._moved(label, moment, -1, aspect) for label in labels for moment in (0, 1))
 
     def settled(self) -> list[str]:
         """The inputs in which something changed at the first call, and nothing since."""
@@ -80,14 +83,14 @@ class MutationWatch:
     def _grows(self, label: str, since: int) -> bool:
         sizes = [self._at(moment, label, Aspect.SIZE) for moment in range(len(self._snapshots))]
         steps = [(0, 1), *((moment, moment + 1) for moment in range(since, len(sizes) - 1))]
+        # A cache may take one more entry at the second call.
         return len(steps) > 1 and any(
-            all(sizes[a].get(path, sys.maxsize) < sizes[b].get(path, 0) for a, b in steps)
+            all(sizes[a].get(path, sys.maxsize) + (a == 1) < sizes[b].get(path, 0) for a, b in steps)
             for path in self._moved(label, 0, 1, Aspect.SIZE)
         )
 
     def _emptied(self, label: str) -> bool:
-        after = self._at(1, label, Aspect.SIZE)
-        return any(not after[path] for path in self._moved(label, 0, 1, Aspect.SIZE))
+        return 0 in self._moved(label, 0, 1, Aspect.SIZE) and not self._at(1, label, Aspect.SIZE)[0]
 
     def _rewritten(self, label: str, since: int) -> bool:
         if any(
@@ -99,7 +102,8 @@ class MutationWatch:
         blank = self._at(0, label, Aspect.BLANK)
         changed = {path for path in self._moved(label, 0, 1, *_DATA) if not blank.get(path)}
         usage = self._watched.usage
-        if not changed or self._moved(label, 0, 1, Aspect.SIZE) & changed:
+        reordered = self._at(1, label, Aspect.TOTAL).keys() - self._moved(label, 0, 1, Aspect.TOTAL)
+        if not changed or changed & (reordered | self._moved(label, 0, 1, Aspect.SIZE)):
             return bool(changed)
         passed = self._names[label] in usage.passed
         if changed <= self._at(0, label, Aspect.BUFFER).keys():

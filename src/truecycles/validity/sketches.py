@@ -24,7 +24,7 @@ _NUMBERS = {id(kind) for kind in (int, float, complex, bool, type(None))}
 
 
 @dataclass(frozen=True, eq=False)
-class Series:
+class Excerpt:
     """Every `step`th item of a sequence, an array or a long text, and its last."""
 
     shape: tuple[int, ...]
@@ -64,7 +64,7 @@ def is_telling(sketched: object) -> bool:
 
 
 def is_empty(sketched: object) -> bool:
-    if isinstance(sketched, Series):
+    if isinstance(sketched, Excerpt):
         return not math.prod(sketched.shape)
     return sketched.size == 0 if isinstance(sketched, Entries) else not sketched
 
@@ -81,7 +81,7 @@ def _sketch(value: Any, room: int, depth: int) -> object:
     if base := _base(kind, str, bytes, bytearray):
         step = step_for(length := base.__len__(value), 32 * max(room, 8))
         part, last = (base.__getitem__(value, each) for each in (slice(None, None, step), slice(-1, None)))
-        return part if step == 1 else Series((length,), step, part, last)
+        return part if step == 1 else Excerpt((length,), step, part, last)
     if base := _base(kind, list, tuple):
         return _series((base.__len__(value),), lambda part: base.__getitem__(value, part), room, depth)
     if issubclass(kind, dict):
@@ -116,7 +116,7 @@ def _base(kind: type, *bases: type) -> Any:
     return next((base for base in bases if issubclass(kind, base)), None)
 
 
-def _series(shape: tuple[int, ...], take: Callable[[slice], Any], room: int, depth: int) -> Series:
+def _series(shape: tuple[int, ...], take: Callable[[slice], Any], room: int, depth: int) -> Excerpt:
     for affordable in room, room // _NESTED_COST + 4:
         step = step_for(math.prod(shape), min(affordable, room))
         items = [*take(slice(None, None, step)), *take(slice(-1, None))]
@@ -124,7 +124,7 @@ def _series(shape: tuple[int, ...], take: Callable[[slice], Any], room: int, dep
             break
     repeated = len(items) > 1 and items[-1] is items[-2]
     items = _sketch_all(items[: len(items) - repeated], room, depth)
-    return Series(shape, step, items[: len(items) - (not repeated)], items[-1] if items else None)
+    return Excerpt(shape, step, items[: len(items) - (not repeated)], items[-1] if items else None)
 
 
 def _array(array: Any, room: int, depth: int) -> object:
@@ -133,7 +133,7 @@ def _array(array: Any, room: int, depth: int) -> object:
     # Arrays are compared in bulk, so a full sketch can afford far more of one.
     affordable = room * max(room, 256) // 16 // max(array.itemsize, 8)
     step = step_for(array.size, affordable)
-    return Series(array.shape, step, array.flat[::step], array.flat[-1:]) if affordable else UNKNOWN
+    return Excerpt(array.shape, step, array.flat[::step], array.flat[-1:]) if affordable else UNKNOWN
 
 
 def _record(value: Any, room: int, depth: int) -> object:

@@ -36,6 +36,9 @@ _PIECES = 512
 _MOST_ITEMS, _FEWEST_ITEMS = 4096, 8
 _LARGEST_OPAQUE = 16_384
 
+_KIND = 2
+"""The path that says if an input is more than a number or None. Its own is 0, and its parts' are odd."""
+
 _NUMBERS = {id(kind) for kind in (int, float, complex, bool, type(None))}
 _TEXTS = {id(str), id(bytes)}
 _ATOMS = _NUMBERS | _TEXTS
@@ -50,6 +53,8 @@ class Aspect(Enum):
     BUFFER = auto()
     BLANK = auto()
     """Whether a buffer holds one value throughout, or a library's list nothing."""
+    TOTAL = auto()
+    """Of a buffer's bytes, in any order."""
     SIZE = auto()
     PLACE = auto()
     """How far an iterator, file or cursor has got."""
@@ -131,6 +136,7 @@ class _Walk:
         room = max(_FEWEST_ITEMS, min(_MOST_ITEMS, _ITEMS // 2 // max(len(self._inputs), 1)))
         for label, value in self._inputs.items():
             self._label = label
+            self._note(Aspect.CONTENTS, _KIND, id(type(value)) not in _NUMBERS)
             if id(type(value)) in _ATOMS:
                 self._note(Aspect.STATE if id(type(value)) in _NUMBERS else Aspect.CONTENTS, 0, _atom(value))
             elif roots.get(id(value)) == self._label:
@@ -168,6 +174,8 @@ class _Walk:
             self._pieces -= found.cost
             self._note(Aspect.BUFFER, path, found.digest)
             self._note(Aspect.BLANK, path, found.blank)
+            if found.total is not None:
+                self._note(Aspect.TOTAL, path, found.total)
 
     def _visit_container(self, value: Any, base: Any, path: int, room: int, realm: _Realm) -> None:
         length = base.__len__(value)
@@ -223,8 +231,10 @@ class _Walk:
         self._note(Aspect.CONTENTS if mine and path else Aspect.STATE, path, hash(tuple(tokens)))
         if mine and not path:
             self._note(Aspect.CONTENTS, path, id(value))
-        # A part is known by its place among those of its type, since attributes come and go.
-        kinds = [id(type(part)) for part in parts]
+        # A part is known by its place among those like it, since attributes come and go.
+        kinds = [
+            id(type(part)) + (id(type(part[0])) if type(part) is tuple and part else 0) for part in parts
+        ]
         counts = Counter(kinds) if len(kinds) > 1 else dict.fromkeys(kinds, 1)
         left = dict(counts)
         keys = []
