@@ -53,6 +53,10 @@ def test_ignore_silences_it(machine):
     assert codes(tc.bench(costing(machine, 0.3, 2e-5), budget=0.01, ignore="first-call")) == []
 
 
+def test_a_preempted_first_call_is_not_flagged(machine):
+    assert codes(tc.bench(costing(machine, 2e-5, 2e-5, lambda: machine.lose(0.3)), budget=0.01)) == []
+
+
 def test_a_single_batch_has_nothing_to_be_compared_with(machine):
     assert "first-call" not in codes(tc.bench(costing(machine, 0.3, 1e-6), rounds=1))
 
@@ -100,13 +104,12 @@ def test_the_targets_own_import_is_flagged(machine, tmp_path, monkeypatch):
     [
         ({"cpu": 0.03}, True),
         ({"waits": 1}, True),
-        ({}, False),
         ({"waits": 1, "queued": 0.0295}, False),
         ({"waits": 9, "disk_reads": 9}, False),
         ({"cpu": 0.03, "faults": 5000}, False),
         ({"cpu": 0.03, "faults": 9, "in_kernel": 0.029}, False),
     ],
-    ids=["working", "sleeping", "preempted", "queued", "cold disk", "page faults", "huge pages"],
+    ids=["working", "sleeping", "queued", "cold disk", "page faults", "huge pages"],
 )
 def test_time_that_the_machine_took_is_not_the_targets(machine, monkeypatch, used, expected):
     before = first_call._Meters(*[0] * len(first_call._Meters._fields))

@@ -104,7 +104,6 @@ SHARED = "z = np.arange(9.); out = np.zeros(9)"
         ("Point(0.3, 'a')", "Point(0.1 + 0.2, 'b')", SETUP),
         ("np.add(z, z, out=out)", "np.multiply(z, 2, out=out)", SHARED),
         ("np.add(z, z, out=out)", "np.add(z, 1, out=out); z * 2", SHARED),
-        ("time.perf_counter_ns()", "time.perf_counter_ns()", ""),
     ],
 )
 def test_rivals_that_agree_are_not_flagged(warned, baseline, candidate, setup):
@@ -145,6 +144,7 @@ def test_coin_flips_never_differ(warned, flip):
     assert [warned(flip, flip) for _ in range(15)] == [[]] * 15
 
 
-def test_coin_flips_from_the_system_never_differ(machine, names_for):
-    flip, names = "spend(3e4); os.urandom(1)[0] % 2", names_for() | {"spend": machine.spend}
+@pytest.mark.parametrize("source", ["os.urandom(1)[0] % 2", "time.perf_counter_ns()"])
+def test_chance_from_the_system_never_differs(machine, names_for, source):
+    flip, names = f"spend(3e4); {source}", names_for() | {"spend": machine.spend}
     assert [codes(tc.compare(flip, flip, globals=names, budget=0.002)) for _ in range(15)] == [[]] * 15

@@ -55,8 +55,9 @@ class FirstCall:
     def stands_out(self, first: float, later: float) -> bool:
         """Both are seconds for one call."""
         used = self._used
-        if first <= 1.05 * used.wall:  # or they were not timed by one clock
-            first -= used.queued if used.waits and not used.disk_reads else max(used.wall - used.cpu, 0)
+        # The sampler takes off time lost to other processes only from a call that never waits.
+        if used.waits and first <= 1.05 * used.wall:
+            first = min(first, used.cpu if used.disk_reads else used.wall - used.queued)
         if first < _SMALLEST_RATIO * later:
             return False
         if used.cached and _Meters.read(self._watched).cached == self._after.cached:

@@ -83,10 +83,11 @@ class MutationWatch:
     def _grows(self, label: str, since: int) -> bool:
         sizes = [self._at(moment, label, Aspect.SIZE) for moment in range(len(self._snapshots))]
         steps = [(0, 1), *((moment, moment + 1) for moment in range(since, len(sizes) - 1))]
-        # A cache may take one more entry at the second call.
+        paths = self._moved(label, 0, 1, Aspect.SIZE)
+        if len(sizes) < 4:  # a library's cache may take a few calls to fill
+            paths &= self._at(0, label, Aspect.CONTENTS).keys()
         return len(steps) > 1 and any(
-            all(sizes[a].get(path, sys.maxsize) + (a == 1) < sizes[b].get(path, 0) for a, b in steps)
-            for path in self._moved(label, 0, 1, Aspect.SIZE)
+            all(sizes[a].get(path, sys.maxsize) < sizes[b].get(path, 0) for a, b in steps) for path in paths
         )
 
     def _emptied(self, label: str) -> bool:
