@@ -8,7 +8,7 @@ from statistics import median, median_high
 
 from msgspec.structs import replace
 
-from truecycles.analysis.memory_ledger import Ledger, Span
+from truecycles.analysis.memory_ledger import Balance, Ledger
 from truecycles.analysis.memory_trace import Untraceable, traced
 from truecycles.results.records import MemoryUse, Result
 from truecycles.sampling.garbage import collector_restored, set_collector
@@ -111,7 +111,7 @@ def _steady(growths: Sequence[float]) -> int:
     return round(median(growths)) if steady else 0
 
 
-def _growth(spans: Sequence[Span]) -> float:
+def _growth(spans: Sequence[Balance]) -> float:
     """Each older block that was freed cancels a new one, as in a full cache."""
     size, blocks, older = map(sum, zip(*(span[2:] for span in spans), strict=True))
     return float(size * max(1 - older / max(blocks, 1), 0))

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from truecycles.analysis.memory_trace import Untraceable
 
 
-class Span(NamedTuple):
-    """What happened between two marks."""
+class Balance(NamedTuple):
+    """Of the span between two marks."""
 
     peak: int
     """The most bytes that its own allocations held at once."""
@@ -31,7 +31,7 @@ class Ledger:
         """The size at each address, of the live blocks of earlier spans."""
         self._mapped: set[int] = set()
 
-    def until(self, mark: int) -> Span:
+    def until(self, mark: int) -> Balance:
         """A mark is the freeing of the object at that address. A resize is a free, then an allocation."""
         frees, resizes, earlier = self._frees, self._resizes, self._earlier
         own: dict[int, int] = {}
@@ -72,7 +72,7 @@ class Ledger:
         else:
             raise Untraceable("memray's trace is incomplete. Is the folder for temporary files full?")
         earlier |= own
-        return Span(peak, allocations, sum(own.values()) - released, len(earlier) - blocks, older_freed)
+        return Balance(peak, allocations, sum(own.values()) - released, len(earlier) - blocks, older_freed)
 
     def _unmap(self, blocks: dict[int, int], start: int, size: int) -> int:
         """Any part of a mapping can be given back. Returns the bytes that these blocks lost."""
