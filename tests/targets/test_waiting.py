@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from types import SimpleNamespace
 
 import pytest
+from support.scripted import codes
 from support.targets import run, target_of
 
 import truecycles as tc
@@ -138,6 +139,15 @@ def test_work_that_only_a_later_call_leaves_unfinished_is_named():
     assert target.unwaited is None
     assert run(target.batch(2)) is None
     assert target.unwaited == "an unfinished Future"
+
+
+@pytest.mark.parametrize(("wait", "expected"), [(None, ["not-waited"]), (list, [])])
+def test_a_result_warns_of_unfinished_work_unless_it_is_told_how_to_wait(machine, wait, expected):
+    def submit():
+        machine.spend(3e4)
+        return Future()
+
+    assert codes(tc.bench(submit, wait=wait, budget=0.02)) == expected
 
 
 JAX_CHECKS = """

@@ -43,7 +43,8 @@ class Waiter:
         self._values: list[object] = []
         self._batches = 0
         self._asking = True
-        self._old_arrays: set[int] = set()
+        self._old_arrays: set[int] | None = None
+        """JAX's arrays before the first batch, if only the batch can tell whether the target uses JAX."""
 
     @property
     def unwaited(self) -> str | None:
@@ -63,9 +64,8 @@ class Waiter:
     def around(self, function: Callable[..., object], *, keep_value: bool) -> Callable[..., object]:
         if not (self.needs_value or self._waits):
             return function
-        if not self._batches and devices.jax_arrays() is not None:
-            devices.wait_for_jax()  # for the setup's work
-            self._old_arrays = {*map(id, devices.jax_arrays() or ())}
+        if not self._batches:
+            self._finish_earlier_work()
 
         def batch(*arguments: object) -> object:
             value = function(*arguments)
@@ -93,14 +93,20 @@ class Waiter:
 
         return batch
 
+    def _finish_earlier_work(self) -> None:
+        for wait in devices.cuda_waits():
+            wait()
+        if devices.jax_arrays() is not None:
+            devices.wait_for_jax()
+            if not any(map(devices.is_from_jax, self._inputs())):
+                self._old_arrays = {*map(id, devices.jax_arrays() or ())}
+
     def _find_devices(self) -> None:
         self._waits += devices.cuda_waits()
-        if (arrays := devices.jax_arrays()) is not None and (
-            not self._old_arrays.issuperset(map(id, arrays))
-            or devices.jax_pending()
-            or any(map(devices.is_from_jax, self._inputs()))
-        ):
-            self._waits.append(devices.wait_for_jax)
+        if (arrays := devices.jax_arrays()) is not None:
+            old = self._old_arrays
+            if old is None or not old.issuperset(map(id, arrays)) or devices.jax_pending():
+                self._waits.append(devices.wait_for_jax)
 
     def _review(self) -> None:
         """Ask the last batch's handles, outside the timing."""
