@@ -103,16 +103,15 @@ def test_the_targets_own_import_is_flagged(machine, tmp_path, monkeypatch):
     ("used", "expected"),
     [
         ({"cpu": 0.03}, True),
-        ({"waits": 1}, True),
-        ({"waits": 1, "queued": 0.0295}, False),
-        ({"waits": 9, "disk_reads": 9}, False),
+        ({}, True),
+        ({"disk_reads": 9}, False),
         ({"cpu": 0.03, "faults": 5000}, False),
         ({"cpu": 0.03, "faults": 9, "in_kernel": 0.029}, False),
     ],
-    ids=["working", "sleeping", "queued", "cold disk", "page faults", "huge pages"],
+    ids=["working", "sleeping", "cold disk", "page faults", "huge pages"],
 )
 def test_time_that_the_machine_took_is_not_the_targets(machine, monkeypatch, used, expected):
     before = first_call._Meters(*[0] * len(first_call._Meters._fields))
-    readings = iter([before, before._replace(wall=0.03, **used)])
+    readings = iter([before, before._replace(wall=0.031, **used)])
     monkeypatch.setattr(first_call._Meters, "read", lambda _: next(readings))
     assert ("first-call" in codes(tc.bench(costing(machine, 0.03, 2e-5), budget=0.01))) == expected

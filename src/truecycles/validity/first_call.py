@@ -22,9 +22,6 @@ _BEYOND_WARM_UP = 20_000
 class _Meters(NamedTuple):
     wall: float
     cpu: float
-    queued: float
-    """Seconds spent ready to run, while others had the CPU."""
-    waits: int
     disk_reads: int
     faults: int
     in_kernel: float
@@ -37,7 +34,7 @@ class _Meters(NamedTuple):
         cached = sum(type(function).cache_info(function).misses for function in watched.caches)
         patterns = hash(tuple(map(id, getattr(re, "_cache", ()))))
         return cls(
-            time.perf_counter(), time.thread_time(), *_scheduling(), len(sys.modules), patterns, cached
+            time.perf_counter(), time.thread_time(), *_kernel_work(), len(sys.modules), patterns, cached
         )
 
 
@@ -53,11 +50,10 @@ class FirstCall:
         self._used = _Meters(*(new - old for new, old in zip(self._after, self._used, strict=True)))  # type: ignore[arg-type]
 
     def stands_out(self, first: float, later: float) -> bool:
-        """Both are seconds for one call."""
+        """Both are seconds for one call, without time lost to other processes."""
         used = self._used
-        # The sampler takes off time lost to other processes only from a call that never waits.
-        if used.waits and first <= 1.05 * used.wall:
-            first = min(first, used.cpu if used.disk_reads else used.wall - used.queued)
+        if used.disk_reads and first <= used.wall:
+            first = min(first, used.cpu)
         if first < _SMALLEST_RATIO * later:
             return False
         if used.cached and _Meters.read(self._watched).cached == self._after.cached:
@@ -80,16 +76,11 @@ def later_seconds(result: Result) -> float:
     return (seconds.median if len(result.samples) > 2 else seconds.min) * result.settings.per
 
 
-def _scheduling() -> tuple[float, int, int, int, float]:
-    """Time queued, waits, reads from disk, page faults and kernel time, as far as the system tells."""
+def _kernel_work() -> tuple[int, int, float]:
+    """Reads from disk, page faults and time in the kernel, as far as the system tells."""
     if sys.platform == "win32":
-        return 0, 1, 0, 0, 0
+        return 0, 0, 0
     import resource
 
     usage = resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF))
-    try:
-        with open("/proc/thread-self/schedstat", "rb", buffering=0) as file:
-            queued = int(file.read(100).split()[1]) / 1e9
-    except (OSError, IndexError, ValueError):
-        queued = 0
-    return queued, usage.ru_nvcsw, usage.ru_majflt + usage.ru_inblock, usage.ru_minflt, usage.ru_stime
+    return usage.ru_majflt + usage.ru_inblock, usage.ru_minflt, usage.ru_stime

@@ -13,7 +13,7 @@ from truecycles.validity.agreement import differ
 from truecycles.validity.first_call import FirstCall, later_seconds
 from truecycles.validity.laziness import is_pending, is_unconsumed, with_items
 from truecycles.validity.mutation import MutationWatch
-from truecycles.validity.sketches import BRIEF, is_telling, sketch
+from truecycles.validity.sketches import BRIEF, UNKNOWN, is_telling, sketch
 
 _QUICK_CALL_SECONDS = 0.05
 _REPEATS, _CONVINCING_REPEATS = 100, 10
@@ -36,8 +36,9 @@ class Observation:
         self.first_call.stop()
         self.inputs.look()
         self.value = self.track.last_value
-        self.first = self.later = sketch(self.value, BRIEF)
         self._find_undone(self.value, "returns {}")
+        # Comparing a lazy array would compute it.
+        self.first = self.later = UNKNOWN if self.unconsumed else sketch(self.value, BRIEF)
         for name, value in self.track.target.leftovers().items():
             self._find_undone(value, f"gives `{name}` {{}}")
 
@@ -83,7 +84,7 @@ class Observation:
             value = self.track.call_once()
         except Exception:  # noqa: BLE001 (its input may have just run out, which must not lose the result)
             self._can_call = False
-            return sketch(None, 0)
+            return UNKNOWN
         return sketch(value, room)
 
     def _find_undone(self, found: object, verb: str) -> None:
