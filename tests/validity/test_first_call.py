@@ -77,7 +77,7 @@ def test_a_cache_that_is_cleared_on_purpose_is_not_flagged(machine):
     assert codes(tc.bench(lambda: work.cache_clear() or work(), budget=0.1)) == []
 
 
-@pytest.mark.parametrize(("first", "expected"), [(0.02, False), (0.3, True)])
+@pytest.mark.parametrize(("first", "expected"), [(0.01, False), (0.03, True)])
 @pytest.mark.parametrize("loads", ["module", "pattern"])
 def test_a_library_may_load_its_parts(machine, monkeypatch, loads, first, expected):
     re.purge()

@@ -33,6 +33,10 @@ def arm():
     for kind in [*kinds, Meta]:
         for hook in HOOKS:
             setattr(kind, f"__{hook}__", spy(hook))
+def disarm():
+    for kind in [Meta, *kinds]:
+        for hook in HOOKS:
+            delattr(kind, f"__{hook}__")
 kinds = []
 """
 
@@ -79,6 +83,7 @@ def test_no_method_of_an_input_or_a_result_runs(names_for, monkeypatch, options,
     exec(f"{SPIES}\nx = {value}\nnested = [x, Box(rows=x)]\narm(); ran.clear()", names)
     code = "if not nested: x.rows, x.shape\n", "if not nested: x.rows\n"
     comparison = tc.compare(*(f"{start}[x, nested[:1]]" for start in code), globals=names, **options)
+    names["disarm"]()  # or finalizers would meet the hooks
     assert not names["ran"]
     assert not {"mutated-input", "results-differ"} & {warning.code for warning in comparison.warnings}
 

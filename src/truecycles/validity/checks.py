@@ -5,6 +5,7 @@ from collections.abc import Callable
 from truecycles.results.records import Caveat
 from truecycles.units import format_seconds
 from truecycles.validity.agreement import differ
+from truecycles.validity.first_call import recurs
 from truecycles.validity.observation import Observation
 from truecycles.validity.sketches import BRIEF, FULL, is_empty, is_telling, sketch
 from truecycles.validity.snapshot import Aspect
@@ -50,9 +51,11 @@ def _mutated_input(seen: Observation) -> str | None:
 def _first_call(seen: Observation) -> str | None:
     track, result, later = seen.track, seen.result, seen.later_seconds
     first = track.first_seconds - (result.samples.batch - 1) * later * track.exact
-    longest = max(result.samples.ticks) / result.machine.tick_hz
-    recurs = not track.exact and longest > first / 2 and result.seconds.mean > 1.3 * result.seconds.median
-    if recurs or not seen.called_twice or not seen.first_call.stands_out(first, later):
+    if (
+        not seen.called_twice
+        or recurs(first, result, track.calls)
+        or not seen.first_call.stands_out(first, later)
+    ):
         return None
     return (
         f"Its first call took {format_seconds(first)} and later ones {format_seconds(later)}, so the result "

@@ -12,8 +12,9 @@ _SHORTEST_SECONDS = 1e-3
 _SMALLEST_RATIO = 10
 _WARM_UP_SECONDS = 0.2
 """A first call of t seconds must also cost this / t times a later one: 200 times at 1 ms, 20 at 10 ms."""
-_LOADING_SECONDS = 0.06
-"""Allowed where a library imported a part of itself or compiled a pattern."""
+_LOADING_SECONDS, _MOST_LOADS = 0.01, 6
+"""Allowed for each module that a library imported, and for compiling patterns."""
+_UNEVEN = 1.3
 _FAULT_SECONDS = 10e-6
 _BEYOND_WARM_UP = 20_000
 """A ratio that loading and page faults don't excuse: later calls do next to nothing."""
@@ -60,11 +61,11 @@ class FirstCall:
             return True  # it missed a cache, and no later call did
         if first < _SHORTEST_SECONDS:
             return False
-        loaded = used.patterns or (used.modules and not self._watched.usage.imports)
+        loads = bool(used.patterns) + (0 if self._watched.usage.imports else max(used.modules, 0))
         if first < max(_BEYOND_WARM_UP * later, 5 * _SHORTEST_SECONDS):
             # One fault can bring in a huge page, and so the kernel's time says more than their count.
             first -= max(used.faults * _FAULT_SECONDS, used.in_kernel * bool(used.faults))
-            first -= _LOADING_SECONDS * bool(loaded)
+            first -= _LOADING_SECONDS * min(loads, _MOST_LOADS)
         return first > _SHORTEST_SECONDS and first >= later * max(_SMALLEST_RATIO, _WARM_UP_SECONDS / first)
 
 
@@ -74,6 +75,16 @@ def later_seconds(result: Result) -> float:
     if result.settings.rounds is None:
         return max(seconds.mean, seconds.median) * result.settings.per
     return (seconds.median if len(result.samples) > 2 else seconds.min) * result.settings.per
+
+
+def recurs(first: float, result: Result, calls: int) -> bool:
+    """Whether a cost as large as the first call's came again, and so is in the mean."""
+    seconds = result.seconds
+    if result.settings.rounds is not None or seconds.mean < _UNEVEN * seconds.median:
+        return False
+    if seconds.mean > seconds.max:  # it fell in calls that count towards the mean but are not samples
+        return (seconds.mean - seconds.median) * result.settings.per * calls > first / 2
+    return max(result.samples.ticks) / result.machine.tick_hz > first / 2
 
 
 def _kernel_work() -> tuple[int, int, float]:
