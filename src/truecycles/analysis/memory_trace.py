@@ -21,12 +21,17 @@ class Untraceable(Exception):
     """Why there is no trace. The timing stands without one."""
 
 
-def require_memray() -> None:
-    """Without importing it, which would change the process that is about to be timed."""
+def memray_missing() -> str | None:
+    """How to get it, if so. Importing it would change the process that is about to be timed."""
     with suppress(ImportError):
         if importlib.util.find_spec("memray"):
-            return
-    raise InputError(_NEEDS_EXTRA)
+            return None
+    return _NEEDS_EXTRA
+
+
+def require_memray() -> None:
+    if missing := memray_missing():
+        raise InputError(missing)
 
 
 @contextmanager

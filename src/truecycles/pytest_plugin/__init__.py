@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from truecycles.pytest_plugin import flags
+from truecycles.pytest_plugin import codspeed, flags
 
 _PYTEST_BENCHMARK = "pytest_benchmark.plugin"
 _CODSPEED = "pytest_codspeed.plugin"
@@ -18,10 +18,14 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add(
         "--truecycles",
         action="store_true",
-        help="serve the `benchmark` fixture although pytest-benchmark or pytest-codspeed is installed",
+        help="measure tests that have only a benchmark marker too, in place of any other benchmark plugin",
     )
     add("--truecycles-save", metavar="FILE", help="keep the benchmarks' results, for `truecycles show`")
     add("--truecycles-events", metavar="NAMES", default="", help="perf events to count too, joined by commas")
+    text = "also find each call's peak memory, retained bytes and allocations (needs the `memory` extra)"
+    add("--truecycles-memory", action="store_true", help=text)
+    text = "run an asv benchmark's setup before every call, although it sets no `number`"
+    add("--truecycles-setup-each", action="store_true", help=text)
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -31,6 +35,7 @@ def pytest_load_initial_conftests(
     """The flags are added after the first conftest files have loaded, so that nobody's options clash."""
     early = early_config.known_args_namespace
     early.file_or_dir = flags.without_values(early.file_or_dir, args)
+    codspeed.CodspeedStandIn(early_config, lambda: flags.asks_for_benchmarks(early, args))
     yield
     manager = early_config.pluginmanager
     loaded = {getattr(plugin, "__name__", None): plugin for _, plugin in manager.list_name_plugin()}
@@ -43,4 +48,10 @@ def pytest_load_initial_conftests(
         manager.unregister(loaded[_PYTEST_BENCHMARK])  # its options and hook specifications stay
     else:
         manager.add_hookspecs(hooks)
-    manager.register(Session(flags.offer(parser, args)), "truecycles-session")
+    codspeed.offer_flags(parser)
+    session = Session(
+        flags.offer(parser, args),
+        asked=flags.asks_for_benchmarks(early, args),
+        beside_codspeed=_CODSPEED in loaded,
+    )
+    manager.register(session, "truecycles-session")

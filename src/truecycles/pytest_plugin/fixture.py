@@ -10,8 +10,10 @@ from typing import Any, ParamSpec, TypeVar, cast
 import pytest
 from msgspec.structs import replace
 
+from truecycles.analysis.memory import without_memory
 from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
+from truecycles.gate.asv_suites import takes_nothing
 from truecycles.options import Options, check_number, parse_percentage
 from truecycles.results.labels import encodable
 from truecycles.results.records import BenchmarkTest, Comparison, Result, attach
@@ -31,8 +33,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _SHORTEST_BUDGET = 1e-6
+_EXACT = "an exact count of calls, as in `pedantic`, leaves none to trace."
 _MARKER_KEYS = {
-    *("group", "threshold", "max_time", "disable_gc", "ignore", "wait"),
+    *("group", "threshold", "max_time", "disable_gc", "ignore", "wait", "memory"),
     # Accepted for the suites of pytest-benchmark and pytest-codspeed, with no effect:
     *("min_time", "min_rounds", "max_rounds", "warmup", "warmup_iterations", "timer", "cprofile"),
     *("calibration_precision", "precision", "confidence"),
@@ -69,8 +72,10 @@ class Benchmark:
         events: str,
         keep: Callable[[Result | Comparison], None],
         turns: Pacer | None,
+        *,
+        memory: bool = False,
     ) -> None:
-        marker = node.get_closest_marker("benchmark")
+        marker = node.get_closest_marker("codspeed_benchmark") or node.get_closest_marker("benchmark")
         settings = dict(marker.kwargs) if marker else {}
         if unknown := settings.keys() - _MARKER_KEYS:
             raise TypeError(f"the benchmark marker has no setting {min(unknown)!r}")
@@ -89,6 +94,7 @@ class Benchmark:
             "ignore": settings.get("ignore", ()),
             "wait": settings.get("wait"),
         }
+        self._memory = settings.get("memory", memory)
         if isinstance(self._defaults["wait"], str):  # there is no setup, so it sees the test's module
             self._defaults["wait"] = _in_module(self._defaults["wait"], node)
         if (budget := settings.get("max_time", flags.max_time)) is not None:
@@ -101,6 +107,10 @@ class Benchmark:
     @property
     def enabled(self) -> bool:
         return not self.disabled
+
+    @property
+    def has_measured(self) -> bool:
+        return bool(self.result or self._comparisons)
 
     @property
     def threshold(self) -> float | None:
@@ -129,13 +139,13 @@ class Benchmark:
         if isinstance(function, Target):
             if args or kwargs:
                 raise TypeError("give a C function's arguments to native() itself")
-            return self._measure_code(function, Options(**self._defaults)).value
+            return self._measure_code(function, self._options()).value
         call = functools.partial(function, *args, **kwargs)
         if self.disabled or sys.gettrace():  # a tracer is paused for the measurement, so it sees this call
             value = _call_once(call)
             if self.disabled:
                 return value
-        return self._measure_code(call, Options(**self._defaults)).value
+        return self._measure_code(call, self._options()).value
 
     @_on_test_loop
     def pedantic(
@@ -143,7 +153,7 @@ class Benchmark:
         target: Callable[..., Any],
         args: tuple[Any, ...] = (),
         kwargs: dict[str, Any] | None = None,
-        setup: Callable[[], Any] | None = None,
+        setup: Callable[..., Any] | None = None,
         teardown: Callable[..., object] | None = None,
         rounds: int = 1,
         warmup_rounds: int = 0,
@@ -155,12 +165,13 @@ class Benchmark:
         """
         __tracebackhide__ = True
         self._claim()
-        options = Options(**self._defaults, rounds=rounds, warmup=warmup_rounds, batch=iterations)
+        options = self._options(rounds=rounds, warmup=warmup_rounds, batch=iterations)
         if setup and iterations > 1:
             raise InputError("with a setup, iterations must be 1: later calls would miss it")
 
         def arrange() -> Arguments:
-            made = setup() if setup else None
+            # pytest-codspeed gives a setup the arguments, and pytest-benchmark does not.
+            made = setup and (setup() if takes_nothing(setup) else setup(*args, **kwargs or {}))
             if made and (args or kwargs):
                 raise TypeError("setup returns the arguments, so args and kwargs cannot be given too")
             positional, named = made or (args, kwargs or {})
@@ -182,7 +193,7 @@ class Benchmark:
         """As `truecycles.bench`, for `fresh=`, `per=` and the like."""
         __tracebackhide__ = True
         self._claim()
-        chosen = make_options("bench", **self._defaults | options)
+        chosen = self._options(**options)
         if chosen.processes > 1:
             raise InputError("processes does not apply inside pytest")
         return self._measure_code(target, chosen).result
@@ -193,10 +204,29 @@ class Benchmark:
     ) -> Comparison:
         """As `truecycles.compare`. It is there for assertions, so it measures even if benchmarks are off."""
         __tracebackhide__ = True
-        comparison = _run(lambda: compare(baseline, candidate, *others, **self._defaults | options))
+        comparison = _run(lambda: compare(baseline, candidate, *others, **self._chosen(options)))
         if self.enabled:
             self._comparisons.append(comparison)
         return comparison
+
+    def _staged(
+        self, function: Callable[..., Any], arrange: Callable[[], Arguments], clear: Callable[..., object]
+    ) -> None:
+        """As many calls as the budget allows, each between an `arrange` and a `clear`."""
+        __tracebackhide__ = True
+        self._claim()
+        # With no room for a second input, one call's setup never comes before another call.
+        options = self._options(batch=1, fresh_memory=1, rounds=1 if self.disabled else None)
+        self._measure(
+            lambda: measure_staged(Stage(function, arrange, clear), options, self.name, self._turns)
+        )
+
+    def _chosen(self, options: dict[str, Any]) -> dict[str, Any]:
+        memory = self._memory and self.enabled and options.get("rounds") is None
+        return self._defaults | {"memory": memory} | options
+
+    def _options(self, **options: Any) -> Options:
+        return make_options("bench", **self._chosen(options))
 
     def _claim(self) -> None:
         __tracebackhide__ = True
@@ -207,12 +237,14 @@ class Benchmark:
     def _measure_code(self, target: Benchable, options: Options) -> Measured:
         __tracebackhide__ = True
         if self.disabled:
-            options = dataclasses.replace(options, rounds=1, warmup=0, batch=1)
+            options = dataclasses.replace(options, rounds=1, warmup=0, batch=1, memory=False)
         return self._measure(lambda: measure_code([target], options, [self.name], self._turns)[0])
 
     def _measure(self, measure: Callable[[], Measured]) -> Measured:
         __tracebackhide__ = True
         measured = _run(measure)
+        if self._memory and measured.result.settings.rounds:
+            measured = measured._replace(result=without_memory(measured.result, _EXACT))
         self.result = measured.result if self.enabled else None
         return measured
 

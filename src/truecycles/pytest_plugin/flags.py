@@ -116,9 +116,16 @@ class _Parser(argparse.ArgumentParser):
         raise pytest.UsageError(message)
 
 
+def asks_for_benchmarks(options: argparse.Namespace, args: Sequence[str]) -> bool:
+    """Otherwise truecycles may merely be installed, and a test with a marker is an ordinary test."""
+    ours = any(value for name, value in vars(options).items() if name.startswith("truecycles"))
+    return ours or "--benchmark-only" in args or "--codspeed" in args
+
+
 def without_values(paths: list[str], args: Sequence[str]) -> list[str]:
     """Until the flags exist, pytest takes the word after one for a path to collect from."""
     valued = {f"--benchmark-{name}" for name, spec in _FLAGS.items() if "metavar" in spec}
+    valued |= {flag for flag in args if flag.startswith("--codspeed-") and "=" not in flag}
     values = {value for flag, value in pairwise(args) if flag in valued}
     return [path for path in paths if path not in values]
 

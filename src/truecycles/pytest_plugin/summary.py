@@ -25,6 +25,19 @@ from truecycles.stats.contrast import Contrast, SavedRun, contrast
 from truecycles.text import printable
 
 _SIDE_BY_SIDE = "xdist ran tests side by side, which disturbs them. For figures to quote, use `-n 0`."
+_LISTED = 10
+
+
+def show_unmeasured(reporter: pytest.TerminalReporter, reasons: dict[str, str]) -> None:
+    """By test. `-v` lists them all."""
+    most = None if reporter.verbosity > 0 else _LISTED
+    for reason in dict.fromkeys(reasons.values()):
+        tests = [test for test, own in reasons.items() if own == reason]
+        reporter.line(printable(f"truecycles did not measure {len(tests)} ({reason}):"))
+        for test in tests[:most]:
+            reporter.line(printable(f"  {test}"))
+        if rest := len(tests) - len(tests[:most]):
+            reporter.line(f"  and {rest} more, which -v lists")
 
 
 class Summary:

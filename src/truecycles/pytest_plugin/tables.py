@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from truecycles.pytest_plugin.flags import TIME_COLUMNS
 from truecycles.report.content.conditions import RowConditions, conditions_of, footnotes, phrases_of
 from truecycles.report.content.figures import by_mean, centre, count_text, names_of, warning_notes
+from truecycles.report.content.memory import memory_columns
 from truecycles.report.content.records import comparison_blocks, event_columns, results_blocks, thread_columns
 from truecycles.report.document import Column, Document, Note, Table, Verbatim
 from truecycles.report.export.harnesses import pytest_stats
@@ -70,6 +71,7 @@ def _chosen_columns(results: Sequence[Result], chosen: Sequence[str], conditions
             Column(conditions.heading("cycles"), [count_text(r.cycles, by_mean(r)) for r in results]),
             *thread_columns(results),
             *event_columns(results),
+            *memory_columns(results),
             *(Column(name, [_cell(name, own[name]) for own in stats]) for name in chosen if name != "cycles"),
             *conditions.columns(list(map(phrases_of, results))),
         ]

@@ -1,0 +1,122 @@
+"""airspeed velocity's conventions: where a suite is, what is a benchmark in it, and what runs around one.
+
+asv's own runner offers them only through private names, and would have to be installed beside each side.
+"""
+
+import inspect
+import itertools
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+_KINDS = ("time", "timeraw", "peakmem", "mem", "track")
+_NAME = re.compile(rf"({'|'.join(_KINDS)})_.|(Time|Timeraw|PeakMem|Mem|Track)[A-Z_].")
+_FOLDER = re.compile(r'^(?:(?!//).)*"benchmark_dir"\s*:\s*"([^"]*)"', re.MULTILINE)
+
+
+def suite_folders(folder: Path) -> list[Path]:
+    """Those that an asv.conf.json in this folder names. The file is JSON with comments."""
+    found = []
+    for name in "asv.conf.json", "asv.conf.jsonc":
+        try:
+            named = _FOLDER.search((folder / name).read_text(encoding="utf-8", errors="replace"))
+        except OSError:
+            continue
+        found.append((folder / (named[1] if named else "benchmarks")).resolve())
+    return found
+
+
+def defines_benchmarks(path: Path) -> bool:
+    """By its text, since importing a file runs it."""
+    names = re.findall(r"^\s*def (\w+)", path.read_text(encoding="utf-8", errors="replace"), re.MULTILINE)
+    return any(map(_NAME.match, names))
+
+
+@dataclass(frozen=True)
+class AsvBenchmark:
+    module: ModuleType
+    owner: type | None
+    name: str
+    kind: str
+
+    def bound(self) -> "AsvCall":
+        """On a new instance of its class."""
+        holders = [self.owner(), self.module] if self.owner else [self.module]
+        return AsvCall([getattr(holders[0], self.name), *holders])
+
+
+class AsvCall:
+    def __init__(self, sources: list[Any]) -> None:
+        """Settings come from the function, or else its instance, or else its module."""
+        self.function: Callable[..., object] = sources[0]
+        self.setups = _hooks(sources, "setup")[::-1]
+        self.teardowns = _hooks(sources, "teardown")
+        self._sources = sources
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        values = (getattr(source, name, None) for source in self._sources)
+        return next((value for value in values if value is not None), default)
+
+    def cases(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        """Each combination of parameters, with a label that is the same in every process."""
+        axes = list(self.setting("params", ()))
+        axes = [axes] if axes and not isinstance(axes[0], tuple | list) else list(map(list, axes))
+        given = list(map(str, self.setting("param_names", ())))[: len(axes)]
+        names = _distinct(given + [f"param{number + 1}" for number in range(len(given), len(axes))])
+        labels = [[_label(v, f"{n}{i}") for i, v in enumerate(a)] for n, a in zip(names, axes, strict=True)]
+        joined = _distinct(list(map("-".join, itertools.product(*labels))))
+        for label, values in zip(joined, itertools.product(*axes), strict=True):
+            yield label, dict(zip(names, values, strict=True))
+
+    def is_skipped(self, values: tuple[Any, ...]) -> bool:
+        listed = (each if isinstance(each, tuple) else (each,) for each in self.setting("skip_params", ()))
+        return bool(getattr(self.function, "skip_benchmark", False)) or values in listed
+
+    def make_cache(self) -> object:
+        for setup in self.setups:
+            if not inspect.ismethod(setup) and takes_nothing(setup):
+                setup()
+        return self.setting("setup_cache")()
+
+
+def benchmarks_in(module: ModuleType) -> Iterator[AsvBenchmark]:
+    for name, value in list(vars(module).items()):
+        if name.startswith("_"):
+            continue
+        owner = value if inspect.isclass(value) and not inspect.isabstract(value) else None
+        members = inspect.getmembers(owner) if owner else [(name, value)]
+        for member, function in members:
+            if inspect.isfunction(function) or inspect.ismethod(function):
+                match = _NAME.match(getattr(function, "benchmark_name", member).rpartition(".")[2])
+                if match:
+                    yield AsvBenchmark(module, owner, member, (match[1] or match[2]).lower())
+
+
+def takes_nothing(function: Callable[..., object]) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except TypeError:
+        return False
+    except ValueError:  # it has no signature to go by
+        pass
+    return True
+
+
+def _hooks(sources: list[Any], name: str) -> list[Callable[..., object]]:
+    found = (getattr(source, key) for source in sources for key in dir(source) if key.lower() == name)
+    return list(filter(callable, found))
+
+
+def _label(value: object, fallback: str) -> str:
+    text = value if isinstance(value, str) else getattr(value, "__name__", None) or repr(value)
+    plain = isinstance(text, str) and text.isprintable() and 0 < len(text) <= 60
+    return text if plain and not re.search(r"0x[0-9a-fA-F]{6}|\{", text) else fallback
+
+
+def _distinct(words: list[str]) -> list[str]:
+    uses = Counter(words)
+    return [f"{word}_{number}" if uses[word] > 1 else word for number, word in enumerate(words)]

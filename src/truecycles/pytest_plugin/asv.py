@@ -1,0 +1,165 @@
+"""Collects an asv suite as pytest items that use the `benchmark` fixture."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import pickle
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from truecycles.gate import asv_suites
+from truecycles.gate.asv_suites import AsvBenchmark, AsvCall
+from truecycles.gate.pytest_link import MEMORY_ONLY
+
+if TYPE_CHECKING:
+    from truecycles.pytest_plugin.fixture import Benchmark
+
+_CACHES = pytest.StashKey[dict[object, tuple[Path, bytes]]]()
+
+
+class AsvFinder:
+    """An ordinary module can have a `time_ago`, so only what was asked for is collected."""
+
+    def __init__(self, config: pytest.Config) -> None:
+        self._config, start = config, config.invocation_params.dir
+        given = config.args if config.args_source == pytest.Config.ArgsSource.ARGS else []
+        self.named = [(start / argument.partition("::")[0]).resolve() for argument in given]
+        self._projects = {start.resolve(), config.rootpath.resolve()}
+        self._suites_of = functools.cache(asv_suites.suite_folders)
+
+    def wants(self, path: Path) -> bool:
+        if path.suffix != ".py" or path.name == "conftest.py" or not self.named:
+            return False
+        path = path.resolve()
+        folders = [named for named in self.named if named in path.parents and named not in self._projects]
+        if path not in self.named and not folders:
+            return False
+        if any(suite in path.parents for home in path.parents for suite in self._suites_of(home)):
+            return True
+        if any(map(path.match, self._config.getini("python_files"))):
+            return False
+        asked = any("bench" in folder.name.lower() for folder in folders) or (
+            path in self.named and not self._config.getoption("doctestmodules", False)
+        )
+        return asked and asv_suites.defines_benchmarks(path)
+
+    def configured(self, session: pytest.Session) -> list[pytest.Item]:
+        """The suites of the asv.conf.json files in the project's folder and directly below it."""
+        homes = {home for top in self._projects for home in [top, *top.glob("[!.]*/")]}
+        files = {path for home in homes for suite in self._suites_of(home) for path in suite.rglob("*.py")}
+        nodes = [AsvFile.from_parent(session, path=p) for p in sorted(files) if p.name != "conftest.py"]
+        return [item for node in nodes for item in session.genitems(node)]
+
+
+class AsvFile(pytest.Module):
+    def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
+        for owner, found in groupby(list(asv_suites.benchmarks_in(self.obj)), lambda each: each.owner):
+            if owner:
+                name = next(name for name, value in vars(self.obj).items() if value is owner)
+                yield AsvClass.from_parent(self, name=name, found=list(dict.fromkeys(found)))
+            else:
+                yield from (item for each in found for item in _items(self, each))
+
+
+class AsvClass(pytest.Collector):
+    def __init__(self, *, found: list[AsvBenchmark], **more: Any) -> None:
+        super().__init__(**more)
+        self._found = found
+
+    def collect(self) -> list[pytest.Item]:
+        return [item for each in self._found for item in _items(self, each)]
+
+
+def _items(parent: pytest.Collector, found: AsvBenchmark) -> Iterator[pytest.Item]:
+    call = found.bound()
+    for label, params in call.cases():
+        item = pytest.Function.from_parent(
+            parent,
+            name=f"{found.name}[{label}]" if params else found.name,
+            callobj=_test(found, label, params),
+        )
+        item.stash[MEMORY_ONLY] = found.kind == "peakmem"
+        if found.kind not in ("time", "peakmem"):
+            item.add_marker(pytest.mark.skip(reason=f"asv's {found.kind}_ benchmarks are not supported"))
+        elif call.is_skipped(tuple(params.values())):
+            item.add_marker(pytest.mark.skip(reason="the suite skips it"))
+        yield item
+
+
+def _test(found: AsvBenchmark, label: str, params: dict[str, Any]) -> Any:
+    def test(
+        benchmark: Benchmark, request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
+    ) -> None:
+        __tracebackhide__ = True
+        if params:
+            benchmark.param, benchmark.params = label, params
+        call, arguments = found.bound(), tuple(params.values())
+        try:
+            folder, cache = _cache(found, request.config, tmp_path_factory)
+            arguments = arguments if cache is None else (cache, *arguments)
+            each = request.config.getoption("truecycles_setup_each") or found.kind == "peakmem"
+            with contextlib.chdir(folder):
+                _measure(benchmark, call, arguments, each=each or bool(call.setting("number")))
+        except NotImplementedError as error:
+            if not (isinstance(error, _Skipped) or type(error).__name__ == "SkipNotImplemented"):
+                raise
+            pytest.skip(f"the suite skips it: {error}".removesuffix(": "))
+
+    return test
+
+
+class _Skipped(NotImplementedError):
+    """By a setup."""
+
+
+def _cache(found: AsvBenchmark, config: pytest.Config, folders: pytest.TempPathFactory) -> tuple[Path, Any]:
+    """The folder that `setup_cache` ran in, and a copy of what it returned."""
+    call, caches = found.bound(), config.stash.setdefault(_CACHES, {})
+    maker = call.setting("setup_cache")
+    if (key := getattr(maker, "__func__", maker)) not in caches:
+        folder = folders.mktemp("asv")
+        try:
+            with contextlib.chdir(folder):
+                caches[key] = folder, pickle.dumps(call.make_cache() if maker else None)
+        except NotImplementedError as error:
+            raise _Skipped(error) from None
+    return caches[key][0], pickle.loads(caches[key][1])
+
+
+def _measure(benchmark: Benchmark, call: AsvCall, arguments: tuple[Any, ...], *, each: bool) -> None:
+    """With `each`, the setup and teardown run around every call."""
+    __tracebackhide__ = True
+    pending = False
+
+    def set_up() -> tuple[tuple[Any, ...], dict[str, Any]]:
+        nonlocal pending
+        pending = True
+        try:
+            for setup in call.setups:
+                setup(*arguments)
+        except NotImplementedError as error:
+            raise _Skipped(error) from None
+        return arguments, {}
+
+    def tear_down(*_: object) -> None:
+        nonlocal pending
+        pending = False
+        for teardown in call.teardowns:
+            teardown(*arguments)
+
+    try:
+        if each and (call.setups or call.teardowns):
+            benchmark._staged(call.function, set_up, tear_down)
+        else:
+            set_up()
+            benchmark(call.function, *arguments)
+            tear_down()
+    finally:
+        if pending:
+            with contextlib.suppress(Exception):  # the first error is the one to show
+                tear_down()
