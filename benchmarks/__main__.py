@@ -17,6 +17,7 @@ SECTIONS = [
     "identify",
     "regions",
     "programs",
+    "memory",
     "storage",
     "peers",
 ]
