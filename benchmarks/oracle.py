@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from subprocess import PIPE
 from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
@@ -14,21 +16,31 @@ from typing import NamedTuple
 from benchmarks.figures import Figure
 from benchmarks.ordinary import PAIRS, Pair
 
-LOOPS = 4
+PROCESSES = 3
+STRETCHES = 8
 MARGIN = 0.01
 
+# A neighbour on the core can double a loop's time for seconds. So the two processes run their loops in
+# alternate stretches of 60 ms, from the same CPU, and each rests while the other runs.
 _PLAIN = """
-import itertools, sys, time
-def loop(function, calls):
-    started = time.perf_counter()
-    for _ in itertools.repeat(None, calls):
-        function()
-    return (time.perf_counter() - started) / calls
-function, calls = globals()[sys.argv[1]], 1
-function()
-while (seconds := loop(function, calls)) * calls < 0.04:
-    calls *= 2
-print(loop(function, round(0.45 / seconds)))
+def _plain(function):
+    import itertools, os, sys, time
+    def loop(calls):
+        started = time.perf_counter()
+        for _ in itertools.repeat(None, calls):
+            function()
+        return (time.perf_counter() - started) / calls
+    function()
+    calls = 1
+    while (seconds := loop(calls)) * calls < 0.04:
+        calls *= 2
+    print(seconds, flush=True)
+    for _ in sys.stdin:
+        if hasattr(os, "sched_setaffinity"):
+            allowed = os.sched_getaffinity(0)
+            os.sched_setaffinity(0, {min(allowed)})
+            os.sched_setaffinity(0, allowed)
+        print(loop(max(1, round(0.06 / seconds))), flush=True)
 """
 _COMPARE = """
 import json, time, truecycles
@@ -59,7 +71,7 @@ class Truth(NamedTuple):
     ratio: float
     low: float
     high: float
-    """The loops' own spread: the lowest and highest ratio of two neighbours."""
+    """The loops' own spread: the lowest and highest ratio of two processes."""
 
     def __str__(self) -> str:
         return f"{self.ratio:.3g} ({self.low:.3g} to {self.high:.3g})"
@@ -110,12 +122,21 @@ def judged(tool: str, answer_for: Callable[[Pair], Answer], margin: float) -> It
 
 @cache
 def truth(pair: Pair) -> Truth:
-    ratios = []
-    for number in range(LOOPS):
-        sides = ("before", "after")[:: (-1) ** number]
-        seconds = {side: python(pair.setup + _PLAIN, side) for side in sides}
-        ratios.append(seconds["after"] / seconds["before"])
+    ratios = [_plain_ratio(pair) for _ in range(PROCESSES)]
     return Truth(geometric_mean(ratios), min(ratios), max(ratios))
+
+
+def _plain_ratio(pair: Pair) -> float:
+    with ExitStack() as stack:
+        loops, seconds = [], [0.0, 0.0]
+        for side in "before", "after":
+            command = [sys.executable, "-c", f"{pair.setup}{_PLAIN}_plain({side})"]
+            loops.append(stack.enter_context(subprocess.Popen(command, bufsize=0, stdin=PIPE, stdout=PIPE)))
+            loops[-1].stdout.readline()
+        for side in (0, 1, 1, 0) * (STRETCHES // 2):
+            loops[side].stdin.write(b"\n")
+            seconds[side] += float(loops[side].stdout.readline())
+    return seconds[1] / seconds[0]
 
 
 def compared(pair: Pair) -> Answer:
