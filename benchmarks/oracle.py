@@ -7,10 +7,10 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from subprocess import PIPE
 from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
+from subprocess import PIPE
 from typing import NamedTuple
 
 from benchmarks.figures import Figure

@@ -195,14 +195,14 @@ PAIRS = [
         "a dict that resizes",
         """
         from itertools import count
-        calls, fixed, growing = count(), dict.fromkeys(range(2**14)), {}
+        calls, other_calls, fixed, growing = count(), count(), dict.fromkeys(range(2**14)), {}
         def after():
             key = next(calls) & 2**14 - 1
             growing[key] = key
             if not key:
                 growing.clear()
         """,
-        before="key = next(calls) & 2**14 - 1; fixed[key] = key",
+        before="key = next(other_calls) & 2**14 - 1; fixed[key] = key",
     ),
     _pair(
         "cycles beside a million lists",

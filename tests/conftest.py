@@ -1,3 +1,7 @@
+import itertools
+import random
+from types import SimpleNamespace
+
 import pytest
 from support.projects import Project
 from support.scripted import ScriptedMachine
@@ -7,6 +11,15 @@ from support.scripted import ScriptedMachine
 def machine(monkeypatch):
     """Makes the sampler read a scripted clock."""
     return ScriptedMachine().install(monkeypatch)
+
+
+@pytest.fixture
+def seeded(monkeypatch):
+    """Makes the sampler's shuffles, and so a count of verdicts, the same in every run."""
+    seeds = itertools.count()
+    generators = SimpleNamespace(Random=lambda: random.Random(next(seeds)))
+    for module in "sampler", "track":
+        monkeypatch.setattr(f"truecycles.sampling.{module}.random", generators)
 
 
 @pytest.fixture

@@ -63,14 +63,14 @@ def test_nothing_has_no_ratio(machine):
     assert codes(comparison) == ["below-floor", "below-floor"]
 
 
-def test_intervals_cover_the_truth_in_noise(machine):
+def test_intervals_cover_the_truth_in_noise(machine, seeded):
     noise = random.Random(1)
 
     def noisy(cycles):
         return lambda: machine.spend(cycles * noise.lognormvariate(0, 0.1))
 
-    changes = [tc.compare(noisy(6e5), noisy(6.3e5), budget=0.05).changes[0] for _ in range(40)]
-    assert sum(change.low <= 1.05 <= change.high for change in changes) >= 30
+    changes = [tc.compare(noisy(6e5), noisy(6.3e5), budget=0.05).changes[0] for _ in range(400)]
+    assert sum(change.low <= 1.05 <= change.high for change in changes) >= 0.93 * 400
 
 
 def test_names_must_match_the_targets():

@@ -49,7 +49,7 @@ def test_a_core_that_is_shared_throughout_is_reported(machine):
     assert "on a shared core" in repr(result)
 
 
-def test_the_median_of_a_tight_cluster_with_outliers_is_true_and_so_is_the_mean(machine):
+def test_the_median_of_a_tight_cluster_with_outliers_is_true_and_so_is_the_mean(machine, seeded):
     noise, costs = random.Random(1), []
 
     def work():

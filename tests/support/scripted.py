@@ -76,6 +76,9 @@ class ScriptedMachine:
         self._waits += 1
         self._ticks += seconds * TICK_HZ
 
+    def pause(self, seconds):
+        self._ticks += seconds * TICK_HZ
+
     def lose(self, seconds):
         self._ticks += seconds * TICK_HZ
         self._delay += seconds * 1e9

@@ -24,19 +24,16 @@ class Scouting:
     def __init__(self, most_seconds: float) -> None:
         self._looks = [seconds for seconds in LOOKS if seconds < most_seconds] + [most_seconds]
         self._room = max(most_seconds, LOOKS[-1])
-        self._found: Sampled | None = None
+        self.found: Sampled | None = None
 
     def schedule(self, seconds: float) -> Schedule:
-        if not (found := self._found):
+        if not (found := self.found):
             return Schedule(looks=self._looks, room=self._room, rivals=True, checked=True)
         for_turns = min(_FEWEST_TURNS * found.round_seconds, _LONGEST_SLICE_SECONDS)
         seconds = max(seconds, for_turns, min(RARE_COSTS * found.rarest, self._looks[-1]))
         # Every worker meets a periodic cost at the same calls, so equal slices would all lean one way.
         seconds *= random.Random().uniform(0.75, 1.25)
         return Schedule(looks=[seconds], room=self._room, rivals=True, turn=found.turn_seconds)
-
-    def learn(self, outcome: Sampled) -> None:
-        self._found = self._found or outcome
 
 
 class Pair:
@@ -62,7 +59,7 @@ class Pair:
         for side in random.Random().sample((0, 1), 2):  # one after the other, so that they never run at once
             self._lines[side].send(RunTest(test, following))
             reports[side] = self._lines[side].receive()
-        outcome, finished = take_turns(self._lines, [reports[0], reports[1]], scouting.schedule(self._slice))
-        if outcome:
-            scouting.learn(outcome)
+        schedule, aligned = scouting.schedule(self._slice), scouting.found.aligned if scouting.found else None
+        outcome, finished = take_turns(self._lines, [reports[0], reports[1]], schedule, aligned)
+        scouting.found = scouting.found or outcome
         return outcome, finished

@@ -22,7 +22,8 @@ def compared(
     ignore: Collection[str] = (),
 ) -> Comparison:
     """`observed` has each candidate's blocks, and `interference` what changed each target's cost."""
-    baseline, *candidates = results
+    # Whether a rare cost leaves a ratio unsized is the estimator's to say.
+    baseline, *candidates = (replace(r, warnings=[w for w in r.warnings if w != UNEVEN]) for r in results)
     causes = interference or [None] * len(results)
     changes, warned = [], [baseline]
     for candidate, blocks, own in zip(candidates, observed, causes[1:], strict=True):
@@ -31,6 +32,6 @@ def compared(
         if cause := causes[0] or own:
             judgement, caveat = Judgement(None, "inconclusive"), interference_warning(cause)
         changes.append(judgement.change(baseline.name, candidate.name, pairs))
-        new = caveat and caveat.code not in ignore and caveat not in candidate.warnings
+        new = caveat and caveat.code not in ignore
         warned.append(replace(candidate, warnings=[caveat, *candidate.warnings]) if new else candidate)
     return Comparison(results=warned, changes=changes, margin=float(margin))

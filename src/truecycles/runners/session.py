@@ -128,7 +128,7 @@ def _run(
             turns.serve(tracks[0])
             _finish_alone(tracks[0], options)
         else:
-            sampler = Sampler(tracks, schedule, instrument.now)
+            sampler = Sampler(tracks, schedule, instrument.now, instrument.pause)
             sampler.warm_up()
             outcome = sampler.take_rounds()
         causes = watch.causes(tracks) if watch else [None] * len(tracks)

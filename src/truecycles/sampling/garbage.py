@@ -14,8 +14,9 @@ def set_collector(enabled: bool) -> None:
     (gc.enable if enabled else gc.disable)()
 
 
-def full_collections() -> int:
-    return int(gc.get_stats()[-1]["collections"])
+def collections() -> list[int]:
+    """How many there have been of each generation. The last are the full ones."""
+    return [generation["collections"] for generation in gc.get_stats()]
 
 
 @contextmanager

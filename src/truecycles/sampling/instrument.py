@@ -1,6 +1,7 @@
 """Everything the sampler reads from the machine. Tests replace it with a scripted one."""
 
 import operator
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -71,6 +72,8 @@ class Instrument:
         self.ticks_per_cpu_unit = 1.0 if _core.THREAD_CPU_IN_TICKS else self.tick_hz / 1e9
         self.children = LiveChildren()
         self._schedstat = schedstat
+
+    pause = staticmethod(time.sleep)
 
     def now(self) -> float:
         return _core.ticks() / self.tick_hz

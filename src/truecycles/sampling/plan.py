@@ -34,7 +34,7 @@ class TurnPlan:
         if rivals:
             slowest = min(max(pace.batch * pace.quickest for pace in paces), room / 100 / len(paces))
             seconds = max(seconds, min(slowest, CHECK_SECONDS))
-        calls = [p.batch if p.fixed else max(p.batch, int(seconds / max(p.mean, 1e-12))) for p in paces]
+        calls = [p.batch if p.fixed else max(p.batch, int(seconds / p.mean)) for p in paces]
         return cls(paces, _alike(calls, paces) if rivals else calls, room)
 
     def seconds(self, calls: Sequence[int] | None = None) -> list[float]:
@@ -49,14 +49,17 @@ class TurnPlan:
     def fits(self, calls: Sequence[int], rounds: int = _FEWEST_ROUNDS, room: float | None = None) -> bool:
         return 2 * rounds * sum(self.seconds(calls)) <= (self.room if room is None else room)
 
-    def checks(self) -> list[int] | None:
+    def checks(self, least: Sequence[int] = ()) -> list[int] | None:
         """Stretches long enough to shake a rival off. None if there is no time for longer ones."""
         longer = [
-            max(LONGER * count, round(CHECK_SECONDS / max(pace.mean, 1e-12)))
-            if LONGER * count * pace.mean <= LONGEST_CHECK_SECONDS
+            max(LONGER * count, round(min(max(STEP * seconds, CHECK_SECONDS), LONGER * CHECK_SECONDS) / mean))
+            if LONGER * seconds <= LONGEST_CHECK_SECONDS
             else count
-            for count, pace in zip(self.calls, self.paces, strict=True)
+            for count, seconds, mean in zip(
+                self.calls, self.seconds(), (p.mean for p in self.paces), strict=True
+            )
         ]
+        longer = list(map(max, longer, least or longer))
         return _alike(longer, self.paces) if longer != self.calls and self.fits(longer) else None
 
     def lengthened(self, checks: Sequence[int]) -> "TurnPlan":

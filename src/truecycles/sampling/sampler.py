@@ -2,29 +2,34 @@
 
 Turns start as short as they can be, since noise then falls on all targets alike. Between them come checks,
 in which each target has a long stretch to itself. Where the two disagree, the turns grow.
+
+Two kinds of rare cost would go astray in any short turn: a full garbage collection, which pays for many
+turns of any target, and work that falls due by the clock. The turns of a target that has one are aligned:
+each runs from one such cost to the next.
 """
 
 import math
+import operator
 import random
-from collections import deque
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from truecycles.sampling.plan import CHECK_SECONDS, LONGER, TurnPlan
+from truecycles.sampling.side import Side
 from truecycles.sampling.track import ALONE_SHARE
-from truecycles.sampling.turns import Clock, Contender, Lap, Pace, Thinned, Turn
+from truecycles.sampling.turns import Alignment, Contender, Lap, Pace, Turn
 from truecycles.stats.ratios import Amounts
 from truecycles.stats.stopping import FEWEST_CHECKS, Schedule, checks_differ, is_settled
 
-_WARM_UP_SHARE = 0.08
+WARM_UP_SHARE = 0.08
 _MAX_RESTARTS = 4
 _ALWAYS_PROBED = 30
 PROBED_ROUNDS = 3
 """A comparison probes one round in this many, and spends the time saved on more pairs."""
 MOVE_SHARE = 1 / 8
-COLLECTIONS_MATTER = 0.03
-STANDS_OUT = 0.5
-_EXACT_TURNS = 100
+EXACT_TURNS = 100
+CALLS_BETWEEN_COLLECTIONS = 8
 
 
 @dataclass
@@ -36,246 +41,246 @@ class Sampled:
     """Whether the longest turns that there was time for still differed from a target's own stretches."""
     mixed_garbage: bool = False
     """Whether full collections fell on targets that may not have caused them."""
-    turn_seconds: float = 0
-    """The length that the turns had to grow to, if they did."""
     rarest: float = 0
     """The most seconds by which a turn was slower than usual."""
     round_seconds: float = 0
-
-
-@dataclass
-class _Side:
-    contender: Contender
-    laps: Thinned[Lap] = field(default_factory=Thinned)
-    recent: deque[Lap] = field(default_factory=lambda: deque(maxlen=512))
-    checks: list[float] = field(default_factory=list)
-    """For each check, the log of the cost in turns over the cost in a stretch."""
-    collects: bool | None = None
-    """Whether its turns end on a full collection. False once that has been tried in vain."""
-    spent: float = 0
-    rarest: float = 0
-    quickest: float = math.inf
-    collections: int = 0
-    collecting: float = 0
-    """The extra seconds of the turns in which those fell."""
-
-    def check(self, stretch: Lap, calls: int) -> None:
-        latest = Lap(0, 0, 0)
-        while self.recent and latest.calls < calls:
-            latest.absorb(self.recent.pop())
-        measurable = min(latest.cost, stretch.typical) > 0
-        self.checks.append(math.log(latest.cost / latest.calls / stretch.typical) if measurable else 0)
-        while self.recent:
-            latest.absorb(self.recent.pop())
-        # A long turn has no close partner to cancel its noise. Unless it or the turns before it stand out,
-        # it is valued like them.
-        like_turns = latest.cost / latest.calls * stretch.calls
-        if abs(like_turns - stretch.cost) < STANDS_OUT * min(like_turns, stretch.cost):
-            self.laps.entries[-1].cost += like_turns - stretch.cost
-
-    def series(self) -> Amounts:
-        laps = self.laps.entries
-        return Amounts([x.cost for x in laps], [x.calls for x in laps], [x.typical for x in laps])
+    turn_seconds: float = 0
+    """The length that the turns had to grow to, if they did."""
+    aligned: dict[int, Alignment] = field(default_factory=dict)
+    """By target, the rare cost that its turns had to end on."""
 
 
 class Sampler:
     def __init__(
-        self, contenders: Sequence[Contender], schedule: Schedule, now: Clock, *, one_process: bool = True
+        self,
+        contenders: Sequence[Contender],
+        schedule: Schedule,
+        now: Callable[[], float] = time.monotonic,
+        pause: Callable[[float], None] = time.sleep,
+        *,
+        one_process: bool = True,
+        aligned: Mapping[int, Alignment] | None = None,
     ) -> None:
+        """`aligned` is what an earlier run of the same targets found."""
         self.paces: list[Pace] = []
-        self._sides = [_Side(contender) for contender in contenders]
-        self._schedule, self._now, self._one_process = schedule, now, one_process
+        self._contenders, self._schedule, self._now, self._pause = contenders, schedule, now, pause
+        self._one_process, self._one_heap = one_process, one_process and schedule.rivals
         self._shuffler = random.Random()  # our own, since a target may use the shared one
-        self._disturbed = False
-        self._rounds = self._since_move = 0
-        self._since_check, self._collections = 0.0, 0
+        self._sides: list[Side] = []
+        self._aligned = dict(aligned or {})
+        self._tried_clock: set[int] = set()
+        self._tried_garbage = self._disturbed = False
+        self._rounds = self._since_move = self._collections = self._next_check = self._latest = 0
         self._order: list[int] = []
+        self._least_checks = [0] * len(contenders)
 
     def warm_up(self) -> None:
         """Each target runs before the later ones ever have. In one process, it then runs after them too."""
-        again = self._one_process and self._schedule.rivals and not self.paces
-        sides = self._sides
-        seconds = self._schedule.looks[0] * _WARM_UP_SHARE / len(sides)
-        paces = [side.contender.warm_up(seconds) for side in sides]
+        again, contenders = self._one_heap and not self.paces, self._contenders
+        seconds = self._schedule.looks[0] * WARM_UP_SHARE / len(contenders)
+        paces = [contender.warm_up(seconds) for contender in contenders]
         self._started = self._now() - sum(pace.warm_up for pace in paces)
         for index, first in enumerate(paces[:-1] if again else ()):
             if first.quickest <= ALONE_SHARE * self._schedule.looks[0]:
-                paces[index] = sides[index].contender.warm_up(seconds)
+                paces[index] = contenders[index].warm_up(seconds)
                 paces[index].surprise = max(paces[index].surprise, first.surprise)
         self.paces = paces
 
     def take_rounds(self) -> Sampled:
-        schedule = self._schedule
-        if self.paces[0].rounds is not None:
-            return self._take_exact_rounds(self.paces[0].rounds)
-        for restarts_left in range(_MAX_RESTARTS, -1, -1):
-            self._start(
-                TurnPlan.shortest(self.paces, schedule.room, rivals=schedule.rivals, seconds=schedule.turn)
-            )
-            if outcome := self._sample(may_restart=restarts_left > 0):
-                return outcome
+        if (total := self.paces[0].rounds) is not None:
+            self._sides = [Side(pace) for pace in self.paces]
+            # Between processes a turn is several batches, or each would start cold.
+            step = 1 if self._one_process else math.ceil(total / EXACT_TURNS)
+            for done in range(0, total, step):
+                self._round([Turn(pace.batch, rounds=min(step, total - done)) for pace in self.paces])
+            return self._sampled(0.95)
+        restarts = 0
+        self._start()
+        while (confidence := self._sample(may_restart=restarts < _MAX_RESTARTS)) is None:
+            restarts += 1
             self.warm_up()
-        raise AssertionError("the last try cannot be outpaced")
+            self._start()
+        sampled = self._sampled(confidence)
+        sampled.round_seconds = (self._now() - self._began) / self._rounds
+        sampled.turn_seconds = min(self._plan.seconds()) if self._lengthened else 0
+        return sampled
 
-    def _take_exact_rounds(self, total: int) -> Sampled:
-        """Between processes a turn is several batches, or each would start cold."""
-        step = 1 if self._one_process else math.ceil(total / _EXACT_TURNS)
-        for done in range(0, total, step):
-            self._round([Turn(pace.batch, rounds=min(step, total - done)) for pace in self.paces])
-        return self._outcome(0.95)
+    def _start(self, longer: TurnPlan | None = None) -> None:
+        """Sample by this plan from now on, or by the shortest, and drop what came before."""
+        schedule, aligned = self._schedule, bool(self._aligned)
+        seconds = max(schedule.turn, LONGER * CHECK_SECONDS * aligned)
+        plan = longer or TurnPlan.shortest(self.paces, schedule.room, rivals=schedule.rivals, seconds=seconds)
+        self._plan, self._lengthened, self._leads = plan, bool(longer), plan.leads or aligned
+        self._moves = None if aligned else plan.moves()
+        self._checks = plan.checks(self._least_checks) if schedule.checked and not aligned else None
+        self._rounds = self._since_move = 0
+        self._began = self._now()
+        self._plan_check()
+        self._sides = [Side(pace) for pace in self.paces]
+        for contender in self._contenders:
+            contender.forget()
 
-    def _sample(self, *, may_restart: bool) -> Sampled | None:
-        """None if a target has sped up so much that the run has to start again."""
+    def _sample(self, *, may_restart: bool) -> float | None:
+        """The confidence that the intervals need. None if a target has sped up so much as to start again."""
         schedule, look = self._schedule, 0
         while True:
             laps = self._round(self._turns())
             if may_restart and any(lap.outpaced for lap in laps):
                 return None
-            if self._heed_collections(laps):
-                continue
             self._rounds += 1
             self._since_move += 1
-            self._since_check += sum(lap.elapsed for lap in laps)
+            if self._realigned(laps):
+                self._start()
             if self._moves and self._since_move * sum(self._plan.calls) * MOVE_SHARE >= sum(self._moves):
                 self._round([Turn(calls, lead=True, aside=True, move=True) for calls in self._moves])
                 self._since_move = 0
-            if self._checks and self._since_check >= self._check_seconds:
+            due = self._checks and self._rounds >= self._next_check
+            if self._checks and due and self._plan.fits(self._checks, 1, room=self._left()):
                 self._check(self._checks)
             elapsed = self._now() - self._started
             if elapsed < schedule.looks[look] or not self._rounds:
                 continue
             look = max(index for index, seconds in enumerate(schedule.looks) if seconds <= elapsed)
             if look + 1 < len(schedule.looks):
-                if self._is_settled(schedule.confidence(look), elapsed):
-                    return self._outcome(schedule.confidence(look))
+                if self._is_settled(schedule.confidence(look)):
+                    return schedule.confidence(look)
                 look += 1
             elif schedule.has_fewest(self._rounds, elapsed):
-                return self._outcome(schedule.confidence(look))
-
-    def _start(self, plan: TurnPlan) -> None:
-        """Sample by this plan from now on, and drop what came before."""
-        aligned = any(side.collects for side in self._sides)
-        self._plan, self._leads = plan, plan.leads or aligned
-        self._moves = None if aligned else plan.moves()
-        self._checks = plan.checks() if self._schedule.checked and not aligned else None
-        self._check_seconds = 2 * sum(plan.seconds(self._checks))
-        self._rounds = self._since_move = 0
-        self._since_check, self._began = 0.0, self._now()
-        for index, side in enumerate(self._sides):
-            side.contender.forget()
-            self._sides[index] = _Side(side.contender, collects=side.collects)
+                return schedule.confidence(look)
 
     def _turns(self) -> list[Turn]:
-        rounds, room = self._rounds, self._plan.room / len(self._sides)
-        probe = len(self._sides) == 1 or rounds < _ALWAYS_PROBED or rounds % PROBED_ROUNDS == 0
+        count, rounds = len(self._sides), self._rounds
+        probe = count == 1 or rounds < _ALWAYS_PROBED or rounds % PROBED_ROUNDS == 0
         turns = [Turn(calls, self._leads, probe) for calls in self._plan.calls]
-        for turn, side, pace in zip(turns, self._sides, self.paces, strict=True):
-            if side.collects:  # in short batches, to stop soon after the collection
-                turn.calls = max(pace.batch, round(CHECK_SECONDS / LONGER / pace.mean))
-                turn.collect_within = room / 3
+        # A turn that follows a full collection starts clean, but for the garbage of the rival's last call.
+        clean = rounds and [until.spike for until in self._aligned.values()] == [0] * count
+        for index, until in self._aligned.items():
+            pace, seconds = self.paces[index], min(2 * until.spike or math.inf, CHECK_SECONDS) / LONGER
+            calls = max(pace.batch, round(seconds / pace.mean))  # few, so as to stop soon after it
+            lead = not clean or self._sides[index].laps.entries[-1].calls < CALLS_BETWEEN_COLLECTIONS
+            turns[index] = Turn(calls, lead, until=until)
         return turns
 
     def _round(self, turns: Sequence[Turn], order: Sequence[int] = ()) -> list[Lap]:
-        order = order or self._shuffled()
-        laps = {index: self._sides[index].contender.take(turns[index]) for index in order}
+        laps = {}
+        for index in order or self._shuffled():
+            turns[index].after_rival, self._latest = index != self._latest, index
+            laps[index] = self._contenders[index].take(turns[index])
         for index, lap in laps.items():
-            side = self._sides[index]
-            if not lap.calls:  # a round that exact-count mode discards
-                continue
-            side.quickest = min(side.quickest, lap.typical)
-            excess = (lap.cost - side.quickest * lap.calls) * self.paces[index].per
-            side.spent += max(lap.cost, 0) * self.paces[index].per
-            side.collections += lap.collected
-            self._collections += lap.collected
-            side.collecting += excess * lap.collected
-            if not turns[index].aside:
-                side.rarest = max(side.rarest, excess)
-                side.recent.append(Lap(lap.calls, lap.cost, lap.typical))
-            side.laps.add(lap, aside=turns[index].aside)
+            if lap.calls:  # or exact-count mode has discarded the round
+                self._sides[index].add(lap, aside=turns[index].aside)
+                self._collections += lap.collected
         return [laps[index] for index in range(len(turns))]
 
     def _shuffled(self) -> list[int]:
         return self._shuffler.sample(range(len(self._sides)), len(self._sides))
 
+    def _plan_check(self) -> None:
+        """After as many calls in turns, or twice as many with no rival.
+
+        By the clock, or at even steps, checks would keep in step with a rare cost.
+        """
+        rounds = max(map(operator.truediv, self._checks or self._plan.calls, self._plan.calls))
+        rounds *= self._shuffler.uniform(0.75, 1.25) * (1 if self._schedule.rivals else 2)
+        self._next_check = self._rounds + round(rounds)
+
     def _check(self, calls: list[int]) -> None:
-        """Set a stretch of each target's against as many of its latest calls in turns."""
-        self._since_check = 0
         # Every second check is the one before in reverse, so that a drift over these long turns cancels.
         self._order = self._order[::-1] if len(self._sides[0].checks) % 2 else self._shuffled()
         laps = self._round([Turn(count, lead=True, aside=True) for count in calls], self._order)
         for side, lap, count in zip(self._sides, laps, calls, strict=True):
             side.check(lap, count)
-        if self._checks_differ(0.995):
-            left = self._plan.room - (self._now() - self._started)
-            longer = self._plan.lengthened(calls)
-            if any(pace.fixed for pace in self.paces) or not longer.fits(longer.calls, room=left):
-                self._disturbed, self._checks = True, None
-            else:
+        if self._schedule.rivals and any(side.never_recovers for side in self._sides):
+            self._least_checks = replace(self._plan, calls=calls).checks() or calls
+            if self._least_checks != calls:
+                self._checks = self._least_checks
+                for side in self._sides:
+                    side.checks.clear()
+        self._plan_check()
+        longer = self._plan.lengthened(calls)
+        if longer.fits(longer.calls, room=self._left()) and not any(pace.fixed for pace in self.paces):
+            # A large difference needs less proof, since longer turns cost only precision.
+            if self._checks_differ(0.995) or self._checks_differ(0.9, times=3):
                 self._start(longer)
-                # Turns that still differed, and now can't be checked, may be no better.
-                self._disturbed = not self._checks and min(longer.seconds()) > 2 * LONGER * CHECK_SECONDS
+        elif self._checks_differ(0.995, times=2):
+            self._disturbed, self._checks = True, None
 
-    def _heed_collections(self, laps: Sequence[Lap]) -> bool:
-        """A full collection pays for many turns' garbage, so the turns of a target that has them must span
-        from one to the next. Returns whether sampling starts again."""
-        if not (self._one_process and self._schedule.rivals):
-            return False
-        # One full collection may be the setup's, or ours.
-        changed, may_align = False, self._collections > 1 and self._plan.fits([1] * len(laps), 1)
-        for side, lap, pace in zip(self._sides, laps, self.paces, strict=True):
-            if side.collects and not lap.collected:
-                side.collects, changed = False, True
-            elif side.collects is None and self._collections_matter(side) and may_align and not pace.fixed:
-                side.collects = changed = True
-        if changed:
-            seconds = LONGER * CHECK_SECONDS if any(side.collects for side in self._sides) else 0
-            self._start(TurnPlan.shortest(self.paces, self._plan.room, rivals=True, seconds=seconds))
-        return changed
-
-    @staticmethod
-    def _collections_matter(side: _Side) -> bool:
-        return side.collecting > COLLECTIONS_MATTER * side.spent
-
-    def _checks_differ(self, confidence: float) -> bool:
+    def _checks_differ(self, confidence: float, times: float = 1) -> bool:
         costs = [side.quickest for side in self._sides]
         measurable = all(cost > pace.floor for cost, pace in zip(costs, self.paces, strict=True))
-        return measurable and checks_differ([side.checks for side in self._sides], costs, confidence)
+        return measurable and checks_differ([side.checks for side in self._sides], costs, confidence, times)
 
-    def _is_settled(self, confidence: float, elapsed: float) -> bool:
+    def _realigned(self, laps: Sequence[Lap]) -> bool:
+        """Whether the set of targets whose turns are aligned has changed."""
+        if missed := [index for index in self._aligned if not laps[index].aligned]:
+            self._aligned = {index: until for index, until in self._aligned.items() if index not in missed}
+            return True
+        free = [index for index, pace in enumerate(self.paces) if not (pace.fixed or index in self._aligned)]
+        # One full collection may be the setup's, or ours. Whichever target it falls on, any may share in it.
+        garbage = self._one_heap and self._collections > 1 and not self._tried_garbage
+        if garbage and any(side.collections_matter for side in self._sides) and self._has_time():
+            self._tried_garbage = True
+            self._aligned |= dict.fromkeys(free, Alignment(0, self._plan.room / len(laps) / 3))
+            return True
+        for index in free:
+            if index not in self._tried_clock and (spike := self._sides[index].usual_spike()):
+                self._tried_clock.add(index)
+                spikes = sum(each > spike / 2 for each in self._sides[index].spikes)
+                rest = 1.25 * (self._now() - self._began) / spikes
+                if self._falls_due(index, spike, rest):
+                    self._disturbed |= not self._has_time() or rest > self._plan.room / len(laps) / 3
+                    if not self._disturbed:
+                        self._aligned[index] = Alignment(spike / 2, 2 * rest)
+                        return True
+        return False
+
+    def _falls_due(self, index: int, spike: float, rest: float) -> bool:
+        """Whether a rest brings the rare cost on at once, as when a cache expires."""
+        for _ in range(2):
+            if not self._schedule.checked or rest > self._left():
+                return False
+            self._pause(rest)
+            laps = (self._contenders[index].take(Turn(self._plan.calls[index], aside=True)) for _ in range(2))
+            first, second = map(self._sides[index].excess, laps)
+            if not first > spike / 2 > 2 * second:
+                return False
+        return True
+
+    def _left(self) -> float:
+        return self._plan.room - (self._now() - self._started)
+
+    def _has_time(self) -> bool:
+        """For aligned turns."""
+        return self._left() > self._plan.room / 4 and self._plan.fits([1] * len(self._sides), 1)
+
+    def _is_settled(self, confidence: float) -> bool:
         sides = self._sides
         if self._disturbed:
             return True
-        if self._checks and (len(sides[0].checks) < FEWEST_CHECKS or self._checks_differ(0.8)):
+        if self._checks and (len(sides[0].checks) < FEWEST_CHECKS or self._checks_differ(0.8, times=1.5)):
             return False
         return is_settled(
-            [side.series() for side in sides],
+            [side.amounts() for side in sides],
             self._schedule,
             confidence,
             floors=[pace.floor for pace in self.paces],
-            unexplained=[
-                pace.surprise / side.spent
-                for side, pace in zip(sides, self.paces, strict=True)
-                if pace.surprise > 2 * side.rarest and side.spent
-            ],
-            headroom=(self._schedule.room - elapsed) / (self._now() - self._began),
+            doubts=[side.doubtful_share for side in sides],
+            headroom=self._left() / (self._now() - self._began),
         )
 
-    def _outcome(self, confidence: float) -> Sampled:
-        sides, exact = self._sides, self.paces[0].rounds is not None
-        rounds = len(sides[0].laps.entries)
+    def _sampled(self, confidence: float) -> Sampled:
+        sides = self._sides
         # Where nearly every turn has a full collection of its own, little is left for a rival's.
-        mixed = [
-            not s.collects and 1 < s.collections < 0.8 * rounds and self._collections_matter(s) for s in sides
-        ]
-        outcome = Sampled(
-            [side.series() for side in sides],
-            confidence,
-            disturbed=self._disturbed,
-            mixed_garbage=self._one_process and self._schedule.rivals and any(mixed),
-            rarest=max(side.rarest for side in sides),
+        mixed = any(
+            1 < len(side.collections) < 0.8 * len(side.laps.entries) and side.collections_matter
+            for index, side in enumerate(sides)
+            if index not in self._aligned
         )
-        if not exact:
-            shortest = TurnPlan.shortest(self.paces, self._plan.room, rivals=self._schedule.rivals)
-            outcome.turn_seconds = min(self._plan.seconds()) if self._plan.calls != shortest.calls else 0
-            outcome.round_seconds = (self._now() - self._began) / self._rounds
-        return outcome
+        return Sampled(
+            [side.amounts() for side in sides],
+            confidence,
+            disturbed=self._disturbed or self._checks_differ(0.95, times=4),
+            mixed_garbage=self._one_heap and mixed,
+            rarest=max(side.rarest for side in sides),
+            aligned=self._aligned,
+        )

@@ -6,8 +6,11 @@ from collections import deque
 from msgspec import Struct
 
 from truecycles.sampling.instrument import Reading
+from truecycles.stats.intervals import sign_test_rank
 
-_RECENT_TURNS = 15
+_RECENT_TURNS = 63
+_FEWEST_TURNS = 4
+_COLDEST = 5
 
 
 class Totals(Struct, gc=False):
@@ -43,26 +46,25 @@ class Sample(Struct, gc=False):
 
 
 class Leads:
-    """Counts the calls that lead into turns of one kind, without what starting cold adds to them.
+    """Counts the calls that lead into turns of one kind, less what starting cold usually adds to them.
 
-    A lead is as long as the batch after it, so a rare cost is as likely to fall in either. A lead whose cost
-    is as usual is valued like its batch. One that stands out, or whose batch does, counts for itself.
+    A lead is as long as the batch after it, so a rare cost is as likely to fall in either. Only a cold start
+    makes most leads dearer, and what is taken off is a lower bound for the median difference.
     """
 
     def __init__(self) -> None:
         self._excesses: deque[float] = deque(maxlen=_RECENT_TURNS)
 
     def join(self, lead: Totals, batch: Totals) -> Totals:
-        like_batch = batch.cost * lead.calls / batch.calls
-        excess, recent = lead.cost - like_batch, sorted(self._excesses)
-        self._excesses.append(excess)
-        # Zero unless most leads are dearer, which a cost in every other call can't feign.
-        usual = max(recent[len(recent) // 4], 0) if recent else max(min(excess, like_batch), 0)
-        whole = Totals(0, 0, 0, 0, (0,) * len(batch.counts))
-        if lead.cost > 0 and abs(excess - usual) > max(min(lead.cost, like_batch), usual):
-            whole.add(lead, max(1 - usual / lead.cost, 0))
-            whole.add(batch)
+        excess = lead.cost - batch.cost * lead.calls / batch.calls
+        if lead.calls == batch.calls:
+            self._excesses.append(excess)
+        recent = sorted(self._excesses)
+        if len(recent) < _FEWEST_TURNS:  # too few to tell a rare cost from a cold start, unless it is large
+            usual = excess if abs(excess) < _COLDEST * abs(min(lead.cost, batch.cost)) else 0
         else:
-            whole.add(batch, 1 + lead.calls / batch.calls)
-            whole.calls += lead.calls
+            usual = max(recent[max(sign_test_rank(len(recent), 0.99), 1) - 1], 0)
+        whole = Totals(0, 0, 0, 0, (0,) * len(batch.counts))
+        whole.add(batch)
+        whole.add(lead, 1 - usual / lead.cost if lead.cost > abs(usual) else 1)
         return whole

@@ -8,10 +8,10 @@ from functools import partial
 from statistics import median
 
 from truecycles.options import Options
-from truecycles.sampling.garbage import full_collections, set_collector
+from truecycles.sampling.garbage import collections, set_collector
 from truecycles.sampling.instrument import Instrument, Reading, cost_of
 from truecycles.sampling.samples import Leads, Sample, Totals
-from truecycles.sampling.turns import Lap, Pace, Thinned, Turn
+from truecycles.sampling.turns import Alignment, Lap, Pace, Thinned, Turn
 from truecycles.stats.verdicts import floor_beside
 from truecycles.targets.base import Call, Target
 
@@ -26,7 +26,7 @@ CONTROL_SECONDS = (150e-6, 4e-3)
 WARM_INPUT_BYTES = 256 * 2**10
 """A batch of fresh inputs this small is still in the cache, as a single new input would be."""
 _FEWEST_FRESH_CALLS = 16
-ODD_LEADS = 1 / 8
+ODD_LEADS = 1 / 4
 """Leads with one call more, or a cost in every other call could fall in the leads alone."""
 _THREADED_SHARE = 0.1
 _FEWEST_ALONE = 6
@@ -61,6 +61,7 @@ class Track:
         self._making_seconds = 0.0
         self._shuffler = random.Random()  # our own, since the target may use the shared one
         self._loops: dict[int, deque[int]] = defaultdict(partial(deque, maxlen=5))
+        self._leads: dict[tuple[int, bool, bool], Leads] = defaultdict(Leads)
         self.forget()
 
     @property
@@ -69,7 +70,6 @@ class Track:
 
     def forget(self) -> None:
         self._kept: Thinned[Sample] = Thinned()
-        self._leads: dict[tuple[int, bool], Leads] = defaultdict(Leads)
         self.control_loops = self._taken = self._fast_streak = 0
 
     def call_once(self) -> object:
@@ -122,7 +122,7 @@ class Track:
         return Pace(
             batch,
             quickest=quickest,
-            mean=sum(cost for _, cost in late) / sum(calls for calls, _ in late) / tick_hz,
+            mean=max(sum(cost for _, cost in late), 1) / sum(calls for calls, _ in late) / tick_hz,
             floor=floor_beside(self._read_empty(batch).ticks / batch / tick_hz / options.per),
             surprise=max([self.first_seconds - quickest, *surprises]),
             warm_up=instrument.now() - started,
@@ -132,10 +132,9 @@ class Track:
         )
 
     def take(self, turn: Turn) -> Lap:
-        started, collections = self.instrument.now(), full_collections()
+        full = collections()[-1]
         lap = self._take_exactly(turn) if self.exact else self._take(turn)
-        lap.elapsed = self.instrument.now() - started
-        lap.collected = lap.collected if turn.collect_within else full_collections() > collections
+        lap.collected = collections()[-1] > full
         return lap
 
     def _take_exactly(self, turn: Turn) -> Lap:
@@ -168,23 +167,23 @@ class Track:
         if turn.move:
             self.target.relocate(self._call_ticks / tick_hz)
         lead, ready, lead_size = None, None, size + (self._shuffler.random() < ODD_LEADS)
-        within = turn.collect_within
+        until = turn.until
         if turn.lead:
             lead_size = min(lead_size, max(size, self._inputs_that_fit()))
             # Making inputs disturbs the caches, so that comes before the lead if both fit.
             ready = [self._prepare(size)] if size + lead_size <= self._inputs_that_fit() else None
-            lead, leads, reached = self._run(lead_size, batches, within, None, probed=False)
-            within = within if reached else 0
+            lead, leads, reached = self._run(lead_size, batches, until, None, probed=False)
+            until = until if reached else None
         long = self._call_ticks * turn.calls > CONTROL_SECONDS[0] * tick_hz
         probed = (turn.probe or long) and not turn.aside
-        work, batches, collected = self._run(size, batches, within, ready, probed=probed)
+        work, batches, aligned = self._run(size, batches, until, ready, probed=probed)
         sample = self._sample(work, size, batches)
         batch = sample.totals
-        if lead and not turn.collect_within:
+        if lead and not turn.until:
             before = self._totals(lead, sample.empty, size, lead_size, leads)
-            sample.totals = self._leads[turn.calls, turn.move].join(before, batch)
+            sample.totals = self._leads[turn.calls, turn.move, turn.after_rival].join(before, batch)
         lap = self._lap(sample, batch)
-        lap.collected = collected
+        lap.aligned = aligned
         if not turn.aside:
             self._add_control(sample)
             call_ticks = cost_of(work, self.instrument) / sample.calls
@@ -195,18 +194,24 @@ class Track:
         return lap
 
     def _run(
-        self, size: int, batches: int, collect_within: float, ready: list[Call] | None, *, probed: bool
+        self, size: int, batches: int, until: Alignment | None, ready: list[Call] | None, *, probed: bool
     ) -> tuple[Reading, int, bool]:
-        """That many batches, or as many as reach a full collection. Says how many, and whether they did."""
-        collections = full_collections() if collect_within else 0
-        reading, made = self._read(ready.pop() if ready else self._prepare(size), probed=probed)[1], 1
-        while collect_within or made < batches:
-            if collect_within and full_collections() > collections:
-                return reading, made, True
-            if 0 < collect_within * self.instrument.tick_hz < cost_of(reading, self.instrument):
-                break
-            reading, made = reading.then(self._read(self._prepare(size), probed=probed)[1]), made + 1
-        return reading, made, False
+        """That many batches, or as many as reach a rare cost. Says how many, and whether they did."""
+        tick_hz, before = self.instrument.tick_hz, collections() if until else []
+        whole = last = self._read(ready.pop() if ready else self._prepare(size), probed=probed)[1]
+        made = 1
+        while until or made < batches:
+            if until:
+                seconds, now = cost_of(whole, self.instrument) / tick_hz, collections()
+                slower = (cost_of(last, self.instrument) - size * self._call_ticks) / tick_hz
+                if slower > until.spike if until.spike else now[-1] > before[-1]:
+                    return whole, made, True
+                # With no younger collections, a full one will never come.
+                if seconds > until.within / (1 if until.spike or now[1] > before[1] else 10):
+                    break
+            last = self._read(self._prepare(size), probed=probed and made % 8 == 0)[1]
+            whole, made = whole.then(last), made + 1
+        return whole, made, False
 
     def _sample(self, work: Reading, size: int, batches: int) -> Sample:
         empty = self._read_empty(size)

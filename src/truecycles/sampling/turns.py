@@ -1,6 +1,5 @@
 """What the sampler and a target say to each other, in one process or between two."""
 
-from collections.abc import Callable
 from typing import Generic, Protocol, Self, TypeVar
 
 from msgspec import Struct
@@ -29,6 +28,15 @@ class Pace(Struct, tag=True):
     per: float = 1
 
 
+class Alignment(Struct, gc=False):
+    """The lead and the batch each go on until a rare cost has come."""
+
+    spike: float
+    """The seconds by which that slows a batch, or 0 for a full garbage collection."""
+    within: float
+    """The seconds after which to give up."""
+
+
 class Turn(Struct, tag=True, gc=False):
     calls: int
     lead: bool = False
@@ -38,22 +46,23 @@ class Turn(Struct, tag=True, gc=False):
     """Whether it counts towards the mean only, and gives no sample."""
     move: bool = False
     """Whether the code moves to a new address first."""
-    collect_within: float = 0
-    """If not 0, the lead and the batch each go on until a full collection, or for this many seconds."""
+    after_rival: bool = False
+    until: Alignment | None = None
     rounds: int = 1
     """In exact-count mode, a turn may be several batches."""
 
 
 class Lap(Struct, tag=True, gc=False):
-    """What a turn cost, in seconds and without the loop. All but `elapsed` are divided by `per`."""
+    """What a turn cost, in seconds divided by `per`, and without the loop."""
 
     calls: int
     cost: float
     typical: float
     """For one call of the batch after the lead."""
-    elapsed: float = 0
     collected: bool = False
     """Whether a full garbage collection fell in it."""
+    aligned: bool = False
+    """Whether the rare cost that it waited for came."""
     outpaced: bool = False
     """Whether the target has become far faster than in its warm-up, as when a JIT has compiled it."""
     threaded: bool = False
@@ -80,9 +89,6 @@ class Pacer(Protocol):
 
     def serve(self, contender: Contender) -> None:
         """Do as it says until it has enough."""
-
-
-Clock = Callable[[], float]
 
 
 class _Absorbing(Protocol):

@@ -115,6 +115,7 @@ def quantile(values: Sequence[float], q: float) -> float:
     return below + fraction * (ordered[int(rank) + 1] - below) if fraction else below
 
 
+@cache
 def sign_test_rank(count: int, confidence: float) -> int:
     """The largest k for which the k-th smallest and k-th largest bound the median; 0 if none does."""
     allowed = (1 - confidence) / 2

@@ -19,7 +19,7 @@ TURNS_MAY_SKEW = 0.02
 """Likewise for a ratio near 1. A large change may be off by a tenth of itself, up to 5%."""
 WANTED_CALLS = 1000
 """A cost that comes once in this many calls is looked for, if there is time for a third of them."""
-UNEXPLAINED_SHARE = 0.1
+DOUBTFUL_SHARE = 0.1
 _FEWEST_ROUNDS = 6
 
 
@@ -52,8 +52,13 @@ class Schedule:
         return rounds >= _FEWEST_ROUNDS or (overrun and rounds >= (2 if elapsed >= 2 else 3))
 
 
-def checks_differ(checks: Sequence[Sequence[float]], costs: Sequence[float], confidence: float) -> bool:
-    """`checks` has, for each target, the logs of its cost in turns over its cost in a stretch of its own."""
+def checks_differ(
+    checks: Sequence[Sequence[float]], costs: Sequence[float], confidence: float, times: float
+) -> bool:
+    """Whether they differ by that many times what is allowed.
+
+    `checks` has, for each target, the logs of its cost in turns over its cost in a stretch of its own.
+    """
     if len(checks[0]) < FEWEST_CHECKS:
         return False
     limits = [(logs, TURNS_MAY_COST) for logs in checks]
@@ -62,7 +67,7 @@ def checks_differ(checks: Sequence[Sequence[float]], costs: Sequence[float], con
         limits.append(([own - first for own, first in zip(logs, checks[0], strict=True)], allowed))
     for logs, allowed in limits:
         value, low, high = trimmed_interval(logs, confidence)
-        if abs(value) > allowed and not low <= 0 <= high:
+        if abs(value) > times * allowed and not low <= 0 <= high:
             return True
     return False
 
@@ -73,19 +78,19 @@ def is_settled(
     confidence: float,
     *,
     floors: Sequence[float],
-    unexplained: Sequence[float],
+    doubts: Sequence[float],
     headroom: float,
 ) -> bool:
     """Whether every ratio is sized and judged, and nothing hints at a cost that was missed.
 
-    `unexplained` are delays before sampling that have not come again, as shares of the time since.
+    `doubts` are the shares of each target's total that one rare cost more or less would make up.
     `headroom` is the time left, over the time that the samples took.
     """
     calls = min(sum(each.calls) for each in series)
     if (
         len(series[0].totals) < _FEWEST_ROUNDS
         or WANTED_CALLS / 3 / (1 + headroom) <= calls < WANTED_CALLS
-        or max(unexplained, default=0) > UNEXPLAINED_SHARE
+        or max(doubts, default=0) > DOUBTFUL_SHARE
     ):
         return False
     margin = 0.01 if schedule.margin is None else schedule.margin

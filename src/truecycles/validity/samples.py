@@ -1,5 +1,6 @@
 """Validity checks on the samples. Each returns its warning, or None."""
 
+import math
 import os
 import sys
 import tracemalloc
@@ -9,7 +10,7 @@ from statistics import median
 from truecycles.results.records import Caveat, Result
 from truecycles.sampling.estimation import Conditions
 from truecycles.sampling.track import Track
-from truecycles.stats.intervals import BLOCKS, quantile, split, student_t
+from truecycles.stats.intervals import BLOCKS, quantile, split
 from truecycles.stats.ratios import UNSIZED
 from truecycles.stats.verdicts import floor_seconds
 from truecycles.units import format_seconds
@@ -18,6 +19,9 @@ _MOSTLY = 0.5
 _PREEMPTED = 0.2
 _OTHER_THREADS = 0.15
 _CLOCK_NOISE_SECONDS = 30e-6
+_FAR_SLOWER = 3
+_LONGEST_STALL_SECONDS = 0.02
+"""A host can stall its guest for about this long, and the guest books it as its own work."""
 _STEADY_DRIFT = 1.5
 _SUDDEN_DRIFT = 2.5
 _IN_ORDER = 0.85
@@ -34,7 +38,7 @@ UNEVEN = Caveat(
 def check_samples(track: Track, result: Result, conditions: Conditions) -> list[Caveat]:
     found = [
         _below_floor(track, result) or _drift(track, result),
-        UNEVEN if _is_uneven(result) else None,
+        UNEVEN if _is_uneven(track) else None,
         _off_cpu(track, conditions),
         _other_threads(track, result.machine.tick_hz),
         few_samples(len(track.samples)),
@@ -50,12 +54,13 @@ def few_samples(count: int) -> Caveat | None:
     return Caveat("few-samples", message, "Take more rounds.")
 
 
-def _is_uneven(result: Result) -> bool:
-    """Whether the mean's standard error is past sizing, and the median's is not."""
-    stat = result.seconds
-    half, typical_half = (stat.mean_high or 0) - stat.mean, (stat.high - stat.low) / 2
-    wide = half > student_t(0.95, BLOCKS - 1) * UNSIZED * stat.mean and stat.mean > floor_seconds(result)
-    return wide and len(result.samples) >= BLOCKS and half > 3 * typical_half
+def _is_uneven(track: Track) -> bool:
+    """Whether a few turns, far slower than any shared core explains, leave the mean past sizing."""
+    totals = [sample.totals for sample in track.samples]
+    usual, spent = median(each.cost / each.calls for each in totals), sum(each.cost for each in totals)
+    excesses = [max(each.cost - _FAR_SLOWER * usual * each.calls, 0) for each in totals]
+    noticeable = max(excesses) > _LONGEST_STALL_SECONDS * track.instrument.tick_hz
+    return noticeable and math.hypot(*excesses) > UNSIZED * spent > 0
 
 
 def _below_floor(track: Track, result: Result) -> Caveat | None:

@@ -2,15 +2,14 @@
 
 import os
 import random
-import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
 from truecycles.runners.workers.protocol import Forget, Pin, Ready, Stop, TurnReport, WarmUp
 from truecycles.sampling.sampler import Sampled, Sampler
-from truecycles.sampling.turns import Lap, Pace, Turn
+from truecycles.sampling.turns import Alignment, Lap, Pace, Turn
 from truecycles.stats.stopping import Schedule
 
 T = TypeVar("T")
@@ -23,7 +22,10 @@ class Worker(Protocol):
 
 
 def take_turns(
-    workers: Sequence[Worker], reports: Sequence[Any], schedule: Schedule
+    workers: Sequence[Worker],
+    reports: Sequence[Any],
+    schedule: Schedule,
+    aligned: Mapping[int, Alignment] | None = None,
 ) -> tuple[Sampled | None, list[Any]]:
     """Sample workers that have just given these reports. Returns what each says after its last turn.
 
@@ -36,7 +38,7 @@ def take_turns(
     outcome = None
     try:
         if all(isinstance(report, Ready) for report in reports):
-            sampler = Sampler(remotes, schedule, time.monotonic, one_process=False)
+            sampler = Sampler(remotes, schedule, one_process=False, aligned=aligned)
             sampler.warm_up()
             if len({pace.rounds for pace in sampler.paces}) == 1:
                 if not any(pace.threaded for pace in sampler.paces):

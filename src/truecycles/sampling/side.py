@@ -1,0 +1,90 @@
+"""What the sampler has seen of one target, under one plan of turns."""
+
+import math
+from collections import deque
+from statistics import median
+
+from truecycles.sampling.turns import Lap, Pace, Thinned
+from truecycles.stats.ratios import Amounts
+
+STANDS_OUT = 0.5
+RARE_COSTS_MATTER = 0.03
+SMALLEST_SPIKE_SECONDS = 0.5e-3
+FEWEST_SPIKES = 3
+NOT_RECOVERED = 1.4
+
+
+class Side:
+    def __init__(self, pace: Pace) -> None:
+        self.pace = pace
+        self.laps: Thinned[Lap] = Thinned()
+        self.checks: list[float] = []
+        """For each check, the log of the cost in turns over the cost in a stretch."""
+        self.quickest = math.inf
+        self.spent = self.rarest = 0.0
+        """Seconds in all, and the most by which a turn was slower than usual."""
+        self.collections: list[float] = []
+        """That excess, for each turn with a full garbage collection."""
+        self.spikes: deque[float] = deque(maxlen=64)
+        """And for other turns that stood out."""
+        self._recent: deque[Lap] = deque(maxlen=512)
+
+    def add(self, lap: Lap, *, aside: bool) -> None:
+        self.quickest = min(self.quickest, lap.typical)
+        self.spent += max(lap.cost, 0) * self.pace.per
+        excess = self.excess(lap)
+        if lap.collected:
+            self.collections.append(excess)
+        if not aside:
+            self.rarest = max(self.rarest, excess)
+            self._recent.append(Lap(lap.calls, lap.cost, lap.typical))
+        if not lap.collected and excess > max(SMALLEST_SPIKE_SECONDS, 2 / 3 * lap.cost * self.pace.per):
+            self.spikes.append(excess)
+            self.rarest = max(self.rarest, excess)
+        self.laps.add(lap, aside=aside)
+
+    def excess(self, lap: Lap) -> float:
+        return (lap.cost - self.quickest * lap.calls) * self.pace.per
+
+    def check(self, stretch: Lap, calls: int) -> None:
+        """Set a stretch that has just been added against as many of the latest calls in turns."""
+        latest = Lap(0, 0, 0)
+        while self._recent and latest.calls < calls:
+            latest.absorb(self._recent.pop())
+        measurable = min(latest.cost, stretch.typical) > 0
+        self.checks.append(math.log(latest.cost / latest.calls / stretch.typical) if measurable else 0)
+        while self._recent:
+            latest.absorb(self._recent.pop())
+        # A long turn has no close partner to cancel its noise. Unless there are rare costs to count,
+        # it is valued like the turns before it.
+        like_turns = latest.cost / latest.calls * stretch.calls
+        alike = abs(like_turns - stretch.cost) < STANDS_OUT * min(like_turns, stretch.cost)
+        if alike and not self.usual_spike():
+            self.laps.entries[-1].cost += like_turns - stretch.cost
+
+    @property
+    def never_recovers(self) -> bool:
+        """Whether even the checks have not been long enough for it to reach its speed alone."""
+        return len(self.checks) == 2 and self.quickest * self.pace.per > NOT_RECOVERED * self.pace.quickest
+
+    @property
+    def doubtful_share(self) -> float:
+        """How much of the total may be wrong by the luck of when the run began and ends.
+
+        A rare cost may have come once too often or too seldom, and one seen only in the warm-up may return.
+        """
+        return max(2 * self.rarest, self.pace.surprise) / self.spent if self.spent else 0
+
+    @property
+    def collections_matter(self) -> bool:
+        return sum(self.collections) > RARE_COSTS_MATTER * self.spent
+
+    def usual_spike(self) -> float:
+        """The size of a rare cost that has come often enough to matter, or 0."""
+        if len(self.spikes) < FEWEST_SPIKES or sum(self.spikes) < RARE_COSTS_MATTER * self.spent:
+            return 0
+        return median(spike for spike in self.spikes if spike > max(self.spikes) / 4)
+
+    def amounts(self) -> Amounts:
+        laps = self.laps.entries
+        return Amounts([x.cost for x in laps], [x.calls for x in laps], [x.typical for x in laps])
