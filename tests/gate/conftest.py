@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+import venv
 
 import pytest
 
@@ -23,11 +24,13 @@ def repository(project, monkeypatch, tmp_path):
     monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 2)
     monkeypatch.setattr("truecycles.gate.pairs._LONGEST_PAIR_SECONDS", 0)
     monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SLICE_SECONDS", 0)
-    monkeypatch.setattr("truecycles.gate.run._LONGEST_SCOUTING_SECONDS", 0.02)
+    monkeypatch.setattr("truecycles.gate.inquiry._LONGEST_SCOUTING_SECONDS", 0.02)
     project.scratch = tmp_path / "scratch"
     project.scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(project.scratch))
     monkeypatch.setenv("TMPDIR", str(project.scratch))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
     project.write("src/library/__init__.py", "def work():\n    machine.spend(100_000)\n")
     project.write("tests/test_speed.py", BENCHMARKS)
     project.commit()
@@ -47,3 +50,14 @@ def gate(capsys):
         return status, {finding["name"].partition("::")[2]: finding for finding in gate.report["findings"]}
 
     return gate
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """Makes an empty virtual environment. Returns its interpreter and its site-packages."""
+
+    def make(name):
+        venv.create(tmp_path / name, symlinks=True)
+        return str(tmp_path / name / "bin/python"), next((tmp_path / name).glob("lib/*/site-packages"))
+
+    return make

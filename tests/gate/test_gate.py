@@ -6,25 +6,45 @@ import subprocess
 import sys
 
 import pytest
+from support.gating import snapshot, verdicts, work
 from support.waiting import is_running, wait_until
 
 from truecycles.cli import main
+from truecycles.stats import gating
+from truecycles.stats.gating import FEWEST_PAIRS, LOOKS
 
 SLOWER = "def work():\n    machine.spend(104_000)\n"
-
-
-def verdicts(findings):
-    return {name: finding["verdict"] for name, finding in findings.items()}
-
-
-def snapshot(root):
-    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
 
 
 def test_an_unchanged_tree_passes(repository, gate):
     status, findings = gate()
     assert (status, findings["test_work"]["ratio"]) == (0, pytest.approx(1, abs=1e-4))
     assert findings["test_work"]["after"]["cycles"] == pytest.approx(100_000, rel=1e-3)
+
+
+def test_the_real_schedule_of_looks(repository, gate, monkeypatch):
+    """One benchmark is clear at the first look. The other's processes differ, and it needs a later one."""
+    monkeypatch.setattr(gating, "LOOKS", LOOKS)
+    monkeypatch.setattr(gating, "FEWEST_PAIRS", FEWEST_PAIRS)
+    benchmarks = """
+    import library
+
+    def test_work(benchmark):
+        benchmark(library.work)
+
+    def test_noisy(benchmark):
+        with open("pairs.txt", "a") as file:
+            odd = file.tell() % 2
+            file.write(".")
+        benchmark(machine.spend, 100_000 + library.NOISE * (1 if odd else -1))
+    """
+    repository.write("tests/test_speed.py", benchmarks)
+    repository.write("src/library/__init__.py", work(100_000) + "NOISE = 0")
+    repository.commit()
+    repository.write("src/library/__init__.py", SLOWER + "NOISE = 1000")
+    status, findings = gate("HEAD", "--budget", "1000")
+    assert (status, verdicts(findings)) == (1, {"test_work": "regression", "test_noisy": "pass"})
+    assert [finding["pairs"] for finding in findings.values()] == [6, 10]
 
 
 @pytest.mark.parametrize("platform", ["forked", "spawned"])
@@ -79,7 +99,7 @@ def test_todays_benchmarks_run_on_both_sides_each_with_its_threshold(repository,
     assert "tests/helpers.py, tests/test_speed.py" in gate.report["notes"][0]
 
 
-def test_a_benchmark_missing_or_failing_on_one_side_is_never_a_pass(repository, gate):
+def test_a_benchmark_that_one_side_cannot_run_is_named(repository, gate):
     repository.write("src/library/__init__.py", "NEW = True\ndef work():\n    machine.spend(100_000)\n")
     repository.write(
         "tests/test_new.py", "from library import NEW\ndef test_import(benchmark): benchmark(int)\n"
@@ -96,28 +116,32 @@ def test_a_benchmark_missing_or_failing_on_one_side_is_never_a_pass(repository, 
 
     @pytest.mark.skipif(not hasattr(library, "NEW"), reason="old")
     def test_skipped(benchmark):
-        benchmark(library.work)
+        benchmark(machine.spend, 1000)
 
     def test_crashes(benchmark):
         benchmark(os.abort if hasattr(library, "NEW") else library.work)
 
-    def test_renamed(benchmark):
-        benchmark(library.work)
+    def test_another(benchmark):
+        benchmark(lambda: library.work())
+
+    def test_fails_everywhere(benchmark):
+        benchmark(lambda: library.NEW / 0)
     """
     repository.write("tests/test_speed.py", benchmarks)
-    status, findings = gate()
+    status, findings = gate("HEAD", "--allow", "inconclusive,missing")
     problems = {name: (f["verdict"], (f["problem"] or "").partition("\n")[0]) for name, f in findings.items()}
     assert status == 3
     assert problems == {
-        "test_import": ("failed", "It cannot be collected at HEAD:"),
-        "test_fails": ("failed", "It fails at HEAD:"),
+        "test_import": ("new", "It cannot be collected at HEAD:"),
+        "test_fails": ("new", "It fails at HEAD:"),
         "test_fails_afterwards": ("failed", "It fails in the working tree:"),
-        "test_skipped": ("missing", "It is skipped at HEAD."),
+        "test_skipped": ("new", "It is skipped at HEAD."),
         "test_crashes": (
             "failed",
             f"In the working tree, the worker crashed: {signal.strsignal(signal.SIGABRT)}",
         ),
-        "test_renamed": ("pass", ""),
+        "test_another": ("pass", ""),
+        "test_fails_everywhere": ("failed", "It fails on both sides:"),
         "test_work": ("missing", "It exists at HEAD, but not in the working tree."),
     }
 

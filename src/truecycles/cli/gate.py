@@ -4,87 +4,155 @@ import argparse
 import importlib.util
 import json
 import sys
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
 
 from truecycles.cli import shared
 from truecycles.errors import InputError
-from truecycles.gate.run import Request, gate
+from truecycles.gate.run import gate, record_of
+from truecycles.gate.sides import Progress, Request
 from truecycles.options import check_number
 from truecycles.report import markdown, terminal
 from truecycles.report.console import make_console
 from truecycles.report.content.gate import gate_document
+from truecycles.report.document import Document
+from truecycles.results.findings import GateRecord
+from truecycles.results.labels import plain
 from truecycles.text import printable
 
 PASSES_ON = "pytest"
 """The argument that receives everything after `--`."""
-
-_STATUS = {"pass": 0, "regression": 1, "inconclusive": 3}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Arguments after -- go to pytest. Exit: 0 pass, 1 regression, 2 bad input, 3 inconclusive."
     )
+    parser.add_argument("revision", metavar="BASE", help="the baseline: a branch, tag or commit")
+    parser.add_argument(
+        "candidate", nargs="?", metavar="CANDIDATE", help="likewise (default: the working tree)"
+    )
+    add_options(parser)
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("revision", metavar="REV", help="the baseline: a branch, tag or commit")
-    add(
-        "--threshold",
-        type=shared.percentage,
-        default=0.02,
-        metavar="PERCENT",
-        help="the slowdown that counts as a regression (default 2%%)",
-    )
-    add(
-        "--budget", type=float, metavar="SECONDS", help="time to measure (default 5 a benchmark, at least 28)"
-    )
+    text = "the slowdown that counts as a regression (default 2%%)"
+    add("--threshold", type=shared.percentage, default=0.02, metavar="PERCENT", help=text)
+    text = "inconclusive, missing or both: exit 0 in spite of these"
+    add("--allow", action="extend", type=_verdicts, default=[], metavar="VERDICTS", help=text)
+    text = "time to measure (default 5 a benchmark, at least 28)"
+    add("--budget", type=float, metavar="SECONDS", help=text)
     add("--timeout", type=float, default=120, metavar="SECONDS", help="when a worker has hung (default 120)")
+    add("--install", action="store_true", help="build and install each side in a virtual environment")
+    text = "with --install, also a package, a requirements.txt or extras such as '.[test]'"
+    add("--with", action="append", default=[], dest="requirements", metavar="REQUIREMENT", help=text)
+    add("--no-cache", action="store_true", help="with --install, neither reuse nor keep wheels")
+    add("--python", metavar="PATH", help="the candidate's interpreter (default: this one)")
+    add("--base-python", metavar="PATH", help="the baseline's interpreter (default: this one)")
     add("--build", metavar="CMD", help="a shell command to run first in each tree, such as a compiler's")
     add("--path", action="append", default=[], metavar="FOLDER", help="import from here in each tree")
     add("--markdown", metavar="FILE", help="add a summary to this file, for a pull request")
+    add("--save", metavar="FILE", help="also keep the measurements, for `truecycles show`")
     add("--json", action="store_true", help="print JSON instead of a table")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    request = request_from(arguments)
+    with running() as progress:
+        report, inquiry = gate(arguments.revision, arguments.candidate, request, progress)
+        report = replace(report, allowed=arguments.allow)
+        record = record_of(report, inquiry) if arguments.save else None
+    fields = {
+        "verdict": report.verdict,
+        **msgspec.to_builtins(report),
+        "geometric_mean": report.geometric_mean,
+    }
+    deliver(arguments, fields, lambda fold: gate_document(report, fold=fold), record)
+    return 0 if report.accepted else 1 if report.verdict == "regression" else 3
+
+
+def request_from(arguments: argparse.Namespace) -> Request:
     if arguments.budget is not None:
         check_number("--budget", arguments.budget, 0.001, 1e7)
     check_number("--timeout", arguments.timeout, 0.1, 1e7)
     shared.check_destination(arguments.markdown, "--markdown")
+    shared.check_destination(arguments.save)
+    if arguments.requirements and not arguments.install:
+        raise InputError("--with needs --install, since your own environment is never changed")
     if not importlib.util.find_spec("pytest"):
         raise InputError("the gate runs pytest benchmarks, and pytest is not installed")
-    request = Request(
-        revision=arguments.revision,
+    return Request(
         threshold=arguments.threshold,
         budget=arguments.budget,
         timeout=arguments.timeout,
         build=arguments.build,
+        install=arguments.install,
+        requirements=arguments.requirements,
+        cache=not arguments.no_cache,
+        python=arguments.python,
+        base_python=arguments.base_python,
         paths=arguments.path,
         arguments=arguments.pytest,
     )
-    with _status_line() as progress:
-        report = gate(request, progress)
-    try:
-        if arguments.json:
-            fields = {"verdict": report.verdict, **msgspec.to_builtins(report)}
-            shared.write_bytes(json.dumps(fields, indent=2).encode() + b"\n")
-        else:
-            terminal.write(gate_document(report))
-    finally:
+
+
+def deliver(
+    arguments: argparse.Namespace,
+    fields: dict[str, Any],
+    document: Callable[[bool], Document],
+    record: GateRecord | None,
+) -> None:
+    """Print, summarize and save. If one fails, the others still happen."""
+
+    def summarize() -> None:
+        with open(arguments.markdown, "a", encoding="utf-8") as file:
+            file.write(markdown.write(document(True)))
+
+    with ExitStack() as afterwards:
+        if record:
+            afterwards.callback(record.save, arguments.save)
+        elif arguments.save:
+            print("truecycles: nothing was measured, so nothing is saved", file=sys.stderr)
         if arguments.markdown:
-            with open(arguments.markdown, "a", encoding="utf-8") as file:
-                file.write(markdown.write(gate_document(report)))
-    return _STATUS[report.verdict]
+            afterwards.callback(summarize)
+        if arguments.json:
+            shared.write_bytes(json.dumps(plain(fields), indent=2).encode() + b"\n")
+        else:
+            terminal.write(document(False))
 
 
 @contextmanager
-def _status_line() -> Iterator[Callable[[str], None]]:
-    """Drawn only when told, which is between pairs."""
+def running() -> Iterator[Progress]:
+    """A progress bar that is drawn only when told. A fault of ours must not exit with a regression's 1."""
     console = make_console(sys.stderr)
-    if not console.is_interactive:
-        yield lambda text: None
-        return
-    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        yield lambda text: live.update(printable(text), refresh=True)
+    live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False)
+
+    def show(text: str, done: float = 0) -> None:
+        if live.is_started:
+            row = Table.grid(padding=(0, 1))
+            row.add_row(ProgressBar(total=1, completed=done, width=30), printable(text))
+            live.update(row, refresh=True)
+
+    try:
+        with live if console.is_interactive else ExitStack():
+            yield show
+    except (InputError, OSError):
+        raise
+    except Exception:  # noqa: BLE001 (it is shown whole)
+        raise InputError(f"the gate itself failed:\n{traceback.format_exc()}") from None
+
+
+def _verdicts(text: str) -> list[str]:
+    verdicts = [word.strip() for word in text.split(",")]
+    if not set(verdicts) <= {"inconclusive", "missing"}:
+        raise argparse.ArgumentTypeError(f"only inconclusive and missing can be allowed, not {text!r}")
+    return verdicts

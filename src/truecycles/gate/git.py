@@ -1,6 +1,7 @@
 """Reads a repository. Nothing here writes to its working tree, index, refs or stash."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -69,8 +70,45 @@ def export(root: Path, commit: str, destination: Path) -> list[str]:
         if mode != _SUBMODULE:
             files.append(path)
         elif (root / path / ".git").exists():
+            _check_submodule(root / path, target, commit)
             files += [f"{path}/{inner}" for inner in export(root / path, target, destination / path)]
     return files
+
+
+def _check_submodule(folder: Path, target: str, commit: str) -> None:
+    try:
+        git(folder, "cat-file", "-e", f"{target}^{{tree}}")
+    except InputError:
+        place = os.path.relpath(folder)
+        raise InputError(
+            f"the submodule {place} lacks commit {target[:12]}, which {commit[:12]} uses: run "
+            f"`git -C {place} fetch origin {target}`, or check out with fetch-depth: 0"
+        ) from None
+
+
+def lend_history(root: Path, commit: str, copy: Path) -> None:
+    """Make a copy of the files a repository at that commit, with the tags, for builds that ask git."""
+    own, common = copy / ".git", root / git(root, "rev-parse", "--git-common-dir")
+    git(copy, "init", "--template=", f"--object-format={git(root, 'rev-parse', '--show-object-format')}")
+    (own / "objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
+    if (common / "shallow").exists():
+        shutil.copy(common / "shallow", own)
+    tags = git(root, "for-each-ref", "--format=%(objectname) %(refname)", "refs/tags")
+    (own / "packed-refs").write_bytes(os.fsencode(tags and f"{tags}\n"))
+    (own / "HEAD").write_text(f"{commit}\n")
+    git(copy, "read-tree", commit)
+
+
+def line_between(root: Path, good: str, bad: str) -> list[str]:
+    """The commits from `good` to `bad`, along first parents where possible. Empty if there is no way."""
+    rows = map(
+        str.split, git(root, "rev-list", "--ancestry-path", "--parents", f"{good}..{bad}").splitlines()
+    )
+    parents = {commit: others for commit, *others in rows}
+    line = [bad]
+    while line[-1] in parents:
+        line.append(next(parent for parent in parents[line[-1]] if parent in parents or parent == good))
+    return line[::-1] if parents else []
 
 
 def working_files(root: Path) -> list[str]:
@@ -86,10 +124,10 @@ def working_files(root: Path) -> list[str]:
     return files
 
 
-def ignored_modules(root: Path) -> list[str]:
-    """Python files that git ignores among tracked ones, such as a generated _version.py."""
-    listing = git(root, "ls-files", "--others", "--ignored", "--exclude-standard", "--directory", "-z")
-    return [path for path in _entries(listing) if path.endswith(".py")]
+def untracked(root: Path, *, ignored: bool, deep: bool = False) -> list[str]:
+    """Without `deep`, a folder that is ignored as a whole is left out."""
+    choice = ["--ignored", *([] if deep else ["--directory"])] if ignored else []
+    return _entries(git(root, "ls-files", "--others", "--exclude-standard", *choice, "-z"))
 
 
 def commit_info(folder: Path) -> dict[str, object]:

@@ -41,6 +41,14 @@ class Scratch:
         self._tell(-process.pid)
         process.wait()
 
+    def run(self, command: Any, log: Path, **options: Any) -> int:
+        """Run it to its end, with its output in `log`."""
+        with open(log, "wb") as file:
+            process = self.start(command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, **options)
+        status = process.wait()
+        self.stop(process)
+        return status
+
     def _tell(self, number: int) -> None:
         assert self._janitor.stdin
         self._janitor.stdin.write(b"%d\n" % number)

@@ -15,8 +15,27 @@ class Brief(Struct, tag=True):
     python_path: list[str]
     foreign: list[str]
     """The other copies of the project."""
-    own_names: list[str]
+    environments: list[str]
+    """Folders that may lie inside those, and are not the project."""
+    children: str
+    """The folder that gives child processes the import hook, and receives what they loaded."""
     arguments: list[str]
+    files: list[str]
+    """If any, the only files to collect."""
+    aliases: dict[str, str]
+    """Today's name of each benchmark that was renamed."""
+
+
+class Loaded(Struct):
+    """What a worker, or a child of it, has loaded since its last report."""
+
+    modules: dict[str, str] = {}
+    """The file of each."""
+    libraries: list[str] = []
+    missed: list[str] = []
+    """Modules that were asked for, and not found."""
+    isolated: bool = False
+    """Whether it started a Python process that the import hook cannot reach."""
 
 
 class RunTest(Struct, tag=True):
@@ -36,16 +55,14 @@ class Collected(Struct, tag=True):
     configuration: str | None
     plugins: list[str] | None
     """The modules of the installed pytest plugins, or None if pytest or they import any of the project."""
+    loaded: Loaded
 
 
 class Finished(Struct, tag=True):
     result: Result | None
     failure: str | None
     skipped: bool
-    imported: list[str]
-    """The files of its tree that the worker has loaded."""
-    stray: str | None
-    """A module of the project that came from outside the tree."""
+    loaded: Loaded
 
 
 class Ended(Struct, tag=True):

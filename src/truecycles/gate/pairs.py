@@ -2,15 +2,19 @@
 
 import random
 import time
+from statistics import fmean
 
 from truecycles.gate.lines import Line
 from truecycles.gate.messages import Collected, Finished, RunTest
 from truecycles.runners.workers.pacing import take_turns
 from truecycles.sampling.sampler import Sampled
-from truecycles.stats.stopping import LOOKS, Schedule
+from truecycles.stats.stopping import LOOKS, WANTED_CALLS, Schedule
 
 _LONGEST_PAIR_SECONDS = 1.0
 _SHORTEST_SLICE_SECONDS = 0.06
+_LARGE_SUITE = 20
+_HASTE = 3
+"""A large suite's first look, and the slices of its quick benchmarks, are up to this many times shorter."""
 _FEWEST_TURNS = 20
 _LONGEST_SLICE_SECONDS = 0.5
 """A slow benchmark gets this long to reach the fewest turns."""
@@ -21,8 +25,10 @@ RARE_COSTS = 100
 class Scouting:
     """A benchmark's first pair runs as a comparison does, and shows what the later ones need."""
 
-    def __init__(self, most_seconds: float) -> None:
-        self._looks = [seconds for seconds in LOOKS if seconds < most_seconds] + [most_seconds]
+    def __init__(self, most_seconds: float, benchmarks: int = 1) -> None:
+        self._haste = _HASTE if benchmarks >= _LARGE_SUITE else 1
+        looks = sorted({LOOKS[0] / self._haste, *LOOKS})
+        self._looks = [seconds for seconds in looks if seconds < most_seconds] + [most_seconds]
         self._room = max(most_seconds, LOOKS[-1])
         self.found: Sampled | None = None
 
@@ -30,7 +36,9 @@ class Scouting:
         if not (found := self.found):
             return Schedule(looks=self._looks, room=self._room, rivals=True, checked=True)
         for_turns = min(_FEWEST_TURNS * found.round_seconds, _LONGEST_SLICE_SECONDS)
-        seconds = max(seconds, for_turns, min(RARE_COSTS * found.rarest, self._looks[-1]))
+        for_calls = WANTED_CALLS * found.round_seconds / min(fmean(side.calls) for side in found.series)
+        shortest = min(max(for_calls, _SHORTEST_SLICE_SECONDS / self._haste), _SHORTEST_SLICE_SECONDS)
+        seconds = max(seconds, shortest, for_turns, min(RARE_COSTS * found.rarest, self._looks[-1]))
         # Every worker meets a periodic cost at the same calls, so equal slices would all lean one way.
         seconds *= random.Random().uniform(0.75, 1.25)
         return Schedule(looks=[seconds], room=self._room, rivals=True, turn=found.turn_seconds)
@@ -49,7 +57,7 @@ class Pair:
         assert isinstance(report, Collected)
         # A pair is worth about as much time in turns as it took to start.
         worth = min(time.monotonic() - self._born, _LONGEST_PAIR_SECONDS)
-        self._slice = max(_SHORTEST_SLICE_SECONDS, worth / self._benchmarks)
+        self._slice = worth / self._benchmarks
         return report
 
     def measure(

@@ -11,13 +11,14 @@ import sys
 from pathlib import Path
 from typing import Any, NoReturn
 
+import msgspec
 import pytest
 
 from truecycles.counters.clock.probe import calibrated_probe
-from truecycles.gate.imports import OwnTree
-from truecycles.gate.messages import Brief, Collected, Ended, Finished, Order, RunTest
+from truecycles.gate.imports import OwnTree, watch_children
+from truecycles.gate.messages import Brief, Collected, Ended, Finished, Loaded, Order, RunTest
 from truecycles.gate.pytest_link import LINK, GateLink, is_benchmark
-from truecycles.results.labels import encodable
+from truecycles.results.labels import encodable, plain
 from truecycles.results.records import Result
 from truecycles.runners.workers.heap import stir_heap
 from truecycles.runners.workers.protocol import Pipes, inherited_descriptors
@@ -40,8 +41,9 @@ _OVERRIDES = {
 
 
 class GateWorker:
-    def __init__(self, parent: Parent, tree: OwnTree) -> None:
-        self._parent, self._tree = parent, tree
+    def __init__(self, parent: Parent, brief: Brief, tree: OwnTree) -> None:
+        self._parent, self._brief, self._tree = parent, brief, tree
+        self._root = Path(brief.root)
         self._link = GateLink(parent, [])
         self._plugins: list[str] | None = None
         self._errors: dict[str, str] = {}
@@ -67,6 +69,13 @@ class GateWorker:
     def pytest_sessionstart(self, session: pytest.Session) -> None:
         self._list_plugins(session.config)
 
+    def pytest_ignore_collect(self, collection_path: Path) -> bool | None:
+        """Once the benchmarks are known, the rest of the project's tests would only cost time."""
+        files = self._brief.files
+        if files and collection_path.name != "__init__.py" and collection_path.is_file():
+            return self._relative(collection_path) not in files or None
+        return None
+
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
             self._errors[encodable(report.nodeid)] = self._describe(report)
@@ -77,9 +86,13 @@ class GateWorker:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
         items = {encodable(item.nodeid): item for item in session.items if is_benchmark(item)}
+        for former, name in self._brief.aliases.items():
+            if former in items and name not in items:
+                items[name] = items.pop(former)
+        self._tree.share_path()
         files = {test: self._relative(item.path) for test, item in items.items()}
         configuration = self._relative(path) if (path := session.config.inipath) else None
-        order = self._parent.ask(Collected(files, self._errors, configuration, self._plugins))
+        order = self._parent.ask(Collected(files, self._errors, configuration, self._plugins, self._loaded()))
         while isinstance(order, RunTest):
             item, following = items[order.test], items.get(order.following or "")
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
@@ -88,16 +101,18 @@ class GateWorker:
 
     def _list_plugins(self, config: pytest.Config) -> None:
         """The modules of pytest and its installed plugins, while none can have loaded the project."""
-        self._tree.audit()
-        if all(path.endswith("conftest.py") for path in self._tree.imported) and not self._tree.stray:
+        own = (file for file in self._tree.modules().values() if file.startswith(self._brief.root + os.sep))
+        if all(file.endswith("conftest.py") for file in own):
             installed = (
                 getattr(plugin, "__name__", "") for plugin, _ in config.pluginmanager.list_plugin_distinfo()
             )
             packages = {"_pytest", *(name.partition(".")[0] for name in installed)}
             self._plugins = [name for name in sys.modules if name.partition(".")[0] in packages]
 
+    def _loaded(self) -> Loaded:
+        return msgspec.convert(plain(self._tree.news()), Loaded)
+
     def _outcome(self) -> Finished:
-        self._tree.audit()
         reports, self._reports = self._reports, []
         results = [record for record in self._link.records if isinstance(record, Result)]
         self._link.records.clear()
@@ -105,16 +120,15 @@ class GateWorker:
             result=results[0] if results else None,
             failure=next((self._describe(report) for report in reports if report.failed), None),
             skipped=any(report.skipped for report in reports),
-            imported=self._tree.imported,
-            stray=self._tree.stray,
+            loaded=self._loaded(),
         )
 
     def _relative(self, path: Path) -> str:
-        root = self._tree.root
+        root = self._root
         return encodable((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
 
     def _describe(self, report: pytest.TestReport | pytest.CollectReport) -> str:
-        text = report.longreprtext.replace(f"{self._tree.root}{os.sep}", "")
+        text = report.longreprtext.replace(f"{self._root}{os.sep}", "")
         return encodable(text[-_MESSAGE_LENGTH:])
 
 
@@ -125,12 +139,13 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     os.makedirs(brief.folder, exist_ok=True)
     os.chdir(brief.folder)
     os.environ["PWD"] = brief.folder
-    tree = OwnTree(brief)
-    tree.install()
+    tree = OwnTree(brief.root, brief.foreign, brief.environments)
+    tree.install(brief.python_path)
+    watch_children(tree, brief.children, brief.python_path)
     stir_heap()
     arguments = ["-p", "truecycles", "--truecycles", "--assert=plain", "--tb=short", "-qq", "--color=no"]
     arguments += ["--basetemp", f"{tree.root}.tmp", *brief.arguments]
-    status = pytest.main(arguments, plugins=[GateWorker(Parent(pipes), tree)])
+    status = pytest.main(arguments, plugins=[GateWorker(Parent(pipes), brief, tree)])
     # The gate is waiting, and taking the interpreter apart would be most of the time left.
     atexit._run_exitfuncs()
     sys.stdout.flush()
@@ -138,14 +153,16 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
 
 
 def fork_workers(descriptors: list[int], plugins: list[str]) -> None:
-    """Split in two, and let each half fork a worker for every brief that comes down its own pipe."""
+    """Fork a worker for every brief. With two pairs of pipes, first split into a half for each."""
     for name in plugins:
         with contextlib.suppress(Exception):  # pytest will report it
             importlib.import_module(name)
     calibrated_probe()
     this_machine()
     gc.freeze()
-    own, other = (descriptors[:2], descriptors[2:]) if os.fork() else (descriptors[2:], descriptors[:2])
+    own, other = descriptors[:2], descriptors[2:]
+    if other and not os.fork():
+        own, other = other, own
     for descriptor in other:
         os.close(descriptor)
     pipes: Pipes[Brief] = Pipes(own[0], own[1], Order)
@@ -156,10 +173,10 @@ def fork_workers(descriptors: list[int], plugins: list[str]) -> None:
 
 
 def main(arguments: list[str]) -> None:
-    """The descriptors of one pair of pipes; or of two, and the modules to load before forking."""
-    descriptors = inherited_descriptors(arguments[:4])
-    if len(descriptors) == 4:
-        fork_workers(descriptors, arguments[4:])
+    """The descriptors of the pipes and, for a process that forks workers, the modules to load first."""
+    descriptors = inherited_descriptors([word for word in arguments if word.isdigit()])
+    if plugins := arguments[len(descriptors) :]:
+        fork_workers(descriptors, plugins)
         return
     pipes: Pipes[Brief] = Pipes(descriptors[0], descriptors[1], Order)
     if brief := pipes.receive():

@@ -1,104 +1,98 @@
-"""The two copies of the project that the gate measures. The user's own working tree is only read."""
+"""A copy of the project at a revision. The user's own working tree is only read."""
 
-import filecmp
+import hashlib
 import os
 import shutil
-import subprocess
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import time
+from collections.abc import Iterable
 from pathlib import Path, PurePosixPath
 
 from truecycles.errors import InputError
 from truecycles.gate import git
-from truecycles.gate.janitor import Scratch
+from truecycles.gate.imports import is_library
 
-_TEST_FOLDERS = {"test", "tests", "bench", "benches", "benchmark", "benchmarks"}
-_PACKAGE_DEPTH = 3
+TEST_FOLDERS = {"test", "tests", "bench", "benches", "benchmark", "benchmarks"}
 _LOG_BYTES = 3000
 
 
-@dataclass(frozen=True)
 class Tree:
-    label: str
-    """What messages call this side."""
-    root: Path
-    files: frozenset[str]
-
-    @property
-    def log(self) -> Path:
+    def __init__(self, origin: Path, commit: str | None, root: Path, label: str) -> None:
+        """With no commit, it is a copy of the working tree."""
+        self.origin, self.commit, self.root = origin, commit, root
+        self.label = label
+        """What messages call this side."""
+        self.log = root.with_suffix(".log")
         """What the latest build or worker in this tree printed."""
-        return self.root.with_suffix(".log")
+        self._aside = root.with_suffix(".own")
+        self._borrowed: dict[str, str | None] = {}
+        self._modified = time.time()
+        root.mkdir()
+        paths = git.export(origin, commit, root) if commit else _sources(origin)
+        for path in paths:
+            if not commit or (root / path).is_symlink():
+                _copy(path, root if commit else origin, root, origin)
+        self.files = {path: self._digest(path) for path in paths}
+        """The revision's own files, each with a digest."""
+
+    def original(self, path: str) -> Path:
+        """Where the revision's own version of one of its files is."""
+        return (self._aside if path in self._borrowed else self.root) / path
+
+    def add_generated(self, paths: Iterable[str]) -> None:
+        """Copy files that git ignores from the working tree."""
+        for path in paths:
+            if (self.root / path).parent.is_dir() and not (self.root / path).exists():
+                _copy(path, self.origin, self.root, self.origin)
+
+    def borrow(self, sources: dict[str, "Tree"]) -> None:
+        """Make each of these files as its source's revision has it, or lacks it."""
+        changes = {
+            path: source
+            for path, source in sources.items()
+            if source.files.get(path) != self._borrowed.get(path, self.files.get(path))
+        }
+        for path, source in changes.items():
+            if path in self.files and path not in self._borrowed and os.path.lexists(self.root / path):
+                (self._aside / path).parent.mkdir(parents=True, exist_ok=True)
+                (self.root / path).rename(self._aside / path)
+            elif self._borrowed.get(path):
+                (self.root / path).unlink(missing_ok=True)
+            self._borrowed[path] = source.files.get(path)
+        # Cached bytecode is trusted while its source keeps its size and its time to the second.
+        self._modified = max(time.time(), self._modified) + 2
+        for path, source in changes.items():
+            if path in source.files and os.path.lexists(original := source.original(path)):
+                copy = self.root / path
+                if copy.is_dir() and not copy.is_symlink():
+                    shutil.rmtree(copy)
+                _copy(
+                    path, source._aside if path in source._borrowed else source.root, self.root, source.root
+                )
+                if not original.is_symlink():
+                    os.utime(copy, (self._modified, self._modified))
+
+    def _digest(self, path: str) -> str:
+        if (self.root / path).is_symlink():
+            return "link to " + os.readlink(self.root / path).removeprefix(str(self.root))
+        with open(self.root / path, "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-class Trees:
-    def __init__(self, scratch: Scratch, origin: Path, commit: str, label: str, *, generated: bool) -> None:
-        """With `generated`, both sides get the working tree's ignored Python files."""
-        self.origin = origin
-        self._scratch = scratch
-        # Paths of equal length, since a longer one would shift everything that is allocated after it.
-        old, new = scratch.folder / "old", scratch.folder / "new"
-        self.baseline = Tree(f"at {label}", old, frozenset(git.export(origin, commit, old)))
-        self.candidate = Tree("in the working tree", new, frozenset(_without_environments(origin)))
-        new.mkdir()
-        for path in self.candidate.files:
-            _copy(path, origin, new, origin)
-        for path in self.baseline.files:
-            if (old / path).is_symlink():
-                _copy(path, old, old, origin)
-        self.generated = git.ignored_modules(origin) if generated else []
-        for path in self.generated:
-            for root in old, new:
-                if (root / path).parent.is_dir() and not (root / path).exists():
-                    _copy(path, origin, root, origin)
+def benchmark_files(trees: Iterable[Tree], modules: Iterable[str], configuration: str | None) -> set[str]:
+    """The files of any tree that make up the benchmarks in these modules, and are not under test."""
+    folders, files = set(), {*modules, *filter(None, [configuration])}
+    for module in modules:
+        parents = PurePosixPath(module).parents
+        files |= {str(parent / "conftest.py") for parent in parents}
+        folders |= {f"{parent}/" for parent in parents if parent.name.lower() in TEST_FOLDERS}
+    inside = tuple(folders)
+    return {path for tree in trees for path in tree.files if path in files or path.startswith(inside)}
 
-    def __iter__(self) -> Iterator[Tree]:
-        return iter((self.baseline, self.candidate))
 
-    def build(self, tree: Tree, command: str, folder: Path) -> None:
-        with open(tree.log, "wb") as log:
-            process = self._scratch.start(
-                command, shell=True, cwd=tree.root / folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
-            status = process.wait()
-            self._scratch.stop(process)
-        if status:
-            raise InputError(f"the build ended with status {status} {tree.label}:\n{tail(tree.log)}")
-
-    def benchmark_files(self, modules: Iterable[str], configuration: str | None) -> set[str]:
-        """The files of either tree that make up the benchmarks in these modules, and are not under test."""
-        folders, files = set(), {*modules, *filter(None, [configuration])}
-        for module in modules:
-            parents = PurePosixPath(module).parents
-            files |= {str(parent / "conftest.py") for parent in parents}
-            folders |= {f"{parent}/" for parent in parents if parent.name.lower() in _TEST_FOLDERS}
-        everything = self.baseline.files | self.candidate.files
-        return {path for path in everything if path in files or path.startswith(tuple(folders))}
-
-    def share(self, paths: Iterable[str]) -> list[str]:
-        """Give the baseline the working tree's version of these files. Returns those that differed."""
-        old, new = self.baseline.root, self.candidate.root
-        changed = [path for path in sorted(paths) if not _same(old / path, new / path)]
-        for path in changed:
-            if not (old / path).is_dir():
-                (old / path).unlink(missing_ok=True)
-        for path in changed:
-            if os.path.lexists(new / path):
-                _copy(path, new, old, new)
-        return changed
-
-    @cached_property
-    def own_names(self) -> list[str]:
-        """The top-level packages in either tree, which must never be imported from anywhere else."""
-        paths = map(PurePosixPath, self.baseline.files | self.candidate.files)
-        packages = {path.parent for path in paths if path.name == "__init__.py" and path.parent.name}
-        return sorted(
-            package.name
-            for package in packages
-            if len(package.parts) <= _PACKAGE_DEPTH
-            and not packages & {*package.parents}
-            and not _TEST_FOLDERS & {part.lower() for part in package.parts}
-        )
+def vendored_copies(tree: Tree) -> list[str]:
+    """The folders that hold the source of truecycles itself, whose tests are not the project's."""
+    mark = "/src/truecycles/__init__.py"
+    return [path.removesuffix(mark) for path in tree.files if path.endswith(mark)]
 
 
 def tail(log: Path) -> str:
@@ -107,11 +101,16 @@ def tail(log: Path) -> str:
         return file.read().decode(errors="replace").strip()
 
 
-def _without_environments(origin: Path) -> Sequence[str]:
-    """A virtual environment that nobody told git to ignore is not part of the project."""
-    files = git.working_files(origin)
+def without_litter(files: list[str]) -> list[str]:
+    """Virtual environments and cached bytecode are not the project, whatever git was told."""
     environments = tuple(path.removesuffix("pyvenv.cfg") for path in files if path.endswith("/pyvenv.cfg"))
-    return [path for path in files if not path.startswith(environments)]
+    return [path for path in files if not path.startswith(environments) and "/__pycache__/" not in f"/{path}"]
+
+
+def _sources(origin: Path) -> list[str]:
+    """An untracked library was built from the working tree, and the baseline would have none."""
+    built = set(filter(is_library, git.untracked(origin, ignored=False)))
+    return [path for path in without_litter(git.working_files(origin)) if path not in built]
 
 
 def _copy(path: str, source: Path, destination: Path, home: Path) -> None:
@@ -126,9 +125,3 @@ def _copy(path: str, source: Path, destination: Path, home: Path) -> None:
     target = Path(os.path.normpath((home / path).parent / os.readlink(source / path)))
     copy.unlink(missing_ok=True)
     copy.symlink_to(destination / target.relative_to(home) if target.is_relative_to(home) else target)
-
-
-def _same(one: Path, other: Path) -> bool:
-    if one.is_file() and other.is_file():
-        return filecmp.cmp(one, other, shallow=False)
-    return one.is_symlink() and other.is_symlink()

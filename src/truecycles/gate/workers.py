@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from truecycles.gate.janitor import Scratch
+from truecycles.gate import imports
+from truecycles.gate.environments import PACKAGE, our_environment
 from truecycles.gate.lines import Line
 from truecycles.gate.messages import Brief, Report
-from truecycles.gate.trees import Tree, Trees
+from truecycles.gate.sides import Side, Workshop
+from truecycles.gate.trees import vendored_copies
 from truecycles.runners.workers.protocol import pipes_for_workers, python_command
 
 _PAIRS_WITH_OWN_PARENTS = 10
@@ -19,102 +21,105 @@ _PAIRS_WITH_OWN_PARENTS = 10
 
 
 class Workers:
-    def __init__(
-        self,
-        scratch: Scratch,
-        trees: Trees,
-        *,
-        folder: Path,
-        paths: Sequence[str],
-        arguments: Sequence[str],
-        timeout: float,
-    ) -> None:
-        """`folder` is where the gate was started, from the repository's root."""
-        python, *words = python_command("truecycles.gate.pytest_worker")
+    def __init__(self, workshop: Workshop, baseline: Side, candidate: Side) -> None:
+        self.sides = baseline, candidate
+        self.files: list[str] = []
+        self.aliases: dict[str, str] = {}
         # Without bytecode on disk, every worker would compile the project again.
-        self._command = [python, "-X", "faulthandler", *(word for word in words if word != "-B")]
-        self.trees = trees
-        self._scratch, self._folder, self._timeout = scratch, folder, timeout
-        self._paths, self._arguments = paths, arguments
+        words = [word for word in python_command("truecycles.gate.pytest_worker")[1:] if word != "-B"]
+        self._command = ["-X", "faulthandler", *words]
+        self._workshop, self._scratch = workshop, workshop.scratch
         self._shuffler = random.Random()
-        self._plugins: list[str] | None = None
-        self._lines: list[Line] = []
+        self._plugins: dict[Side, list[str]] = {}
+        self._lines: dict[Side, Line] = {}
         self._pairs = self._pairs_left = 0
+        for side in self.sides:
+            brief = self.brief(side)
+            start = f"\njoin_in(OwnTree({brief.root!a}, {brief.foreign!a}, {brief.environments!a}))\n"
+            os.makedirs(brief.children, exist_ok=True)
+            Path(brief.children, "sitecustomize.py").write_text(Path(imports.__file__).read_text() + start)
 
-    def fork_after(self, plugins: list[str] | None) -> None:
-        """From now on, fork workers from a parent that has imported pytest and these, none of the project."""
-        self._plugins = plugins if sys.platform == "linux" else None
+    def fork_after(self, plugins: Sequence[list[str] | None]) -> None:
+        """From now on, fork workers from parents that have imported these, none of them the project's."""
+        if sys.platform == "linux" and all(plugins):
+            self._plugins = {side: names or [] for side, names in zip(self.sides, plugins, strict=True)}
 
     @contextmanager
-    def pair(self) -> Iterator[list[Line]]:
-        """The lines to a new worker in the baseline's tree, and to one in the candidate's."""
-        trees = list(self.trees)
-        self._shuffler.shuffle(trees)
+    def started(self, sides: Sequence[Side]) -> Iterator[list[Line]]:
+        """The lines to a new worker on each of these sides."""
         reusable = False
         try:
-            if not self._lines:
-                self._start(trees)
-            for line, tree in zip(self._lines, trees, strict=True):
-                tree.log.write_bytes(b"")
-                line.begin(tree, self._brief(tree))
-            yield sorted(self._lines, key=lambda line: line.tree is self.trees.candidate)
-            for line in self._lines:
+            if self._lines.keys() != set(sides):
+                self.close()
+                self._start(self._shuffler.sample(sides, len(sides)))
+            for side in self._shuffler.sample(sides, len(sides)):
+                side.tree.log.write_bytes(b"")
+                self._lines[side].begin(side.tree, self.brief(side))
+            lines = [self._lines[side] for side in sides]
+            yield lines
+            for line in lines:
                 line.dismiss()
             self._pairs, self._pairs_left = self._pairs + 1, self._pairs_left - 1
-            reusable = all([line.see_off() for line in self._lines]) and self._pairs_left > 0  # noqa: C419
+            reusable = all([line.see_off() for line in lines]) and self._pairs_left > 0  # noqa: C419
         finally:
             if not reusable:
                 self.close()
 
     def close(self) -> None:
-        lines, self._lines = self._lines, []
+        lines, self._lines = self._lines.values(), {}
         for process in {line.process for line in lines}:
             self._scratch.stop(process)
         for line in lines:
             line.close()
 
-    def _start(self, trees: list[Tree]) -> None:
-        # One hash seed for both sides, so that its luck cancels.
-        environment = {"PYTHONHASHSEED": str(self._shuffler.randrange(1, 2**32))} | os.environ
-        environment.pop("PYTHONDONTWRITEBYTECODE", None)
-        if self._plugins is None:
-            self._pairs_left = 1
-            for tree in trees:
-                self._run(
-                    [tree], [], environment | {"PYTHONPATH": os.pathsep.join(self._brief(tree).python_path)}
-                )
-        else:
-            self._pairs_left = 1 + self._pairs // _PAIRS_WITH_OWN_PARENTS
-            self._run(trees, self._plugins, environment | {"PYTHONPATH": os.pathsep.join(_inherited_path())})
-
-    def _run(self, trees: list[Tree], plugins: list[str], environment: dict[str, str]) -> None:
-        """Start one process, with a line for each tree."""
-        with (
-            open(trees[0].log, "ab") as log,
-            pipes_for_workers(len(trees), Report) as (ends, arguments, options),
-        ):
-            options |= {
-                "stdin": subprocess.DEVNULL,
-                "stdout": log,
-                "stderr": log,
-                "cwd": self._scratch.folder,
-            }
-            process = self._scratch.start([*self._command, *arguments, *plugins], env=environment, **options)
-        self._lines += [Line(process, pipes, self._timeout) for pipes in ends]
-
-    def _brief(self, tree: Tree) -> Brief:
-        origin, here = self.trees.origin, tree.root / self._folder
-        roots = [*(here / path for path in self._paths), here / "src", here, tree.root / "src", tree.root]
-        entries = [_moved(entry, origin, tree.root) for entry in [*map(str, roots), *_inherited_path()]]
-        return Brief(
-            root=str(tree.root),
-            folder=str(here),
-            log=str(tree.log),
-            python_path=list(dict.fromkeys(entries)),
-            foreign=[str(origin), *(str(other.root) for other in self.trees if other is not tree)],
-            own_names=self.trees.own_names,
-            arguments=[_moved(argument, origin, tree.root) for argument in self._arguments],
+    def brief(self, side: Side) -> Brief:
+        origin, request, root = self._workshop.origin, self._workshop.request, side.tree.root
+        here = root / self._workshop.folder
+        roots = [*(here / path for path in request.paths), here / "src", here, root / "src", root]
+        entries = [_moved(entry, origin, root) for entry in [*map(str, roots), *_inherited_path()]]
+        foreign = [str(origin), *(str(other.tree.root) for other in self.sides if other is not side)]
+        prefixes = map(
+            os.path.realpath, [*side.environment.prefixes, *our_environment().prefixes, str(PACKAGE)]
         )
+        return Brief(
+            root=str(root),
+            folder=str(here),
+            log=str(side.tree.log),
+            python_path=list(dict.fromkeys([*entries, *side.environment.loans])),
+            foreign=foreign,
+            environments=[prefix for prefix in prefixes if imports.is_within(prefix, str(origin))],
+            children=str(root.with_suffix(".children")),
+            arguments=[
+                *(f"--ignore={root / folder}" for folder in vendored_copies(side.tree)),
+                *(_moved(argument, origin, root) for argument in request.arguments),
+            ],
+            files=self.files,
+            aliases=self.aliases,
+        )
+
+    def _start(self, sides: list[Side]) -> None:
+        # One hash seed for both sides, so that its luck cancels.
+        variables = {"PYTHONHASHSEED": str(self._shuffler.randrange(1, 2**32))} | os.environ
+        variables.pop("PYTHONDONTWRITEBYTECODE", None)
+        self._pairs_left = 1 + bool(self._plugins) * self._pairs // _PAIRS_WITH_OWN_PARENTS
+        together = self._plugins and sides[0].environment is sides[-1].environment
+        for group in [sides] if together else [[side] for side in sides]:
+            self._run(group, variables)
+
+    def _run(self, sides: list[Side], variables: dict[str, str]) -> None:
+        """Start one process, with a line for each side."""
+        environment, plugins = sides[0].environment, self._plugins.get(sides[0], [])
+        path = [*_inherited_path(), *environment.loans] if plugins else self.brief(sides[0]).python_path
+        variables = variables | environment.variables() | {"PYTHONPATH": os.pathsep.join(path)}
+        with (
+            open(sides[0].tree.log, "ab") as log,
+            pipes_for_workers(len(sides), Report) as (ends, arguments, options),
+        ):
+            options |= {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "env": variables}
+            command = [environment.python, *self._command, *arguments, *plugins]
+            process = self._scratch.start(command, cwd=self._scratch.folder, **options)
+        for side, pipes in zip(sides, ends, strict=True):
+            self._lines[side] = Line(process, pipes, self._workshop.request.timeout)
 
 
 def _inherited_path() -> list[str]:

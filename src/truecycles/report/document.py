@@ -66,6 +66,8 @@ class Table(NamedTuple):
     changes: Sequence[Judged | None] = ()
     """One for each row, to draw beside it, against a band as wide as `margin`."""
     margin: float = 0
+    folded: str = ""
+    """If given, Markdown shows only these words of ours until the reader opens the table."""
 
 
 class Listing(NamedTuple):

@@ -24,7 +24,7 @@ def write(document: Document) -> str:
     """The conclusion comes first, where the reader of a pull request starts."""
     ordered = sorted(document, key=lambda block: not (isinstance(block, Note) and block.role == "conclusion"))
     text, previous = "", ""
-    for role, parts in lay_out(ordered, _escaped, lambda table: table_lines(table, _escaped)):
+    for role, parts in lay_out(ordered, _escaped, _tabulate):
         if role == previous == "footnote":  # at the start of a line, a machine's name could open a list
             text = text[:-1] + " "
         strong = role == "conclusion"
@@ -76,6 +76,12 @@ def table_lines(table: Table, escape: Callable[[str], str] = str) -> list[Output
         columns.append([f" {padded[0]} ", rule, *(f" {text} " for text in padded[1:])])
     rows = enumerate(zip(*columns, strict=True))
     return [OutputLine("" if number else "header", [f"|{'|'.join(row)}|"]) for number, row in rows]
+
+
+def _tabulate(table: Table) -> list[OutputLine]:
+    lines = table_lines(table, _escaped)
+    opening, closing = f"<details><summary>{table.folded}</summary>\n", "\n</details>"
+    return [OutputLine("", [opening]), *lines, OutputLine("", [closing])] if table.folded else lines
 
 
 def _escaped(text: str) -> str:

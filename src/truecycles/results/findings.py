@@ -1,59 +1,103 @@
 """What the gate found."""
 
+from statistics import geometric_mean
 from typing import Literal
 
 from msgspec import Struct
 
-from truecycles.results.records import Caveat, Machine
+from truecycles.results.records import Amount, Caveat, Count, Machine, Positive, Signed, Suite
 
-GateVerdict = Literal["regression", "pass", "inconclusive", "missing", "failed"]
+GateVerdict = Literal["regression", "pass", "inconclusive", "missing", "failed", "new"]
 
 
 class Cost(Struct, frozen=True):
     """The mean call, over one side's processes."""
 
-    cycles: float | None
-    seconds: float
-    all_cycles: float | None = None
-    per: float = 1
+    cycles: Amount | None
+    seconds: Amount
+    all_cycles: Amount | None = None
+    per: Positive = 1
     """What the figures are divided by."""
     gc: bool | None = None
     shared_core: bool | None = None
 
 
+class FirstCalls(Struct, frozen=True, kw_only=True):
+    """The first call in each process, for a benchmark that does work there which later calls skip."""
+
+    verdict: GateVerdict
+    ratio: Positive
+    low: Positive
+    high: Positive
+    before: Amount
+    """Seconds; likewise `after`."""
+    after: Amount
+
+
 class Finding(Struct, frozen=True, kw_only=True):
-    """One benchmark. The ratio is of the whole cost in time, working tree over baseline."""
+    """One benchmark. The ratio is of the whole cost in time, candidate over baseline."""
 
     name: str
     verdict: GateVerdict
+    improved: bool = False
+    """Whether it passes, and is clearly faster by more than the threshold."""
     problem: str | None = None
-    threshold: float | None = None
-    ratio: float | None = None
-    low: float | None = None
-    high: float | None = None
-    typical_ratio: float | None = None
-    resolution: float | None = None
+    threshold: Amount | None = None
+    ratio: Positive | None = None
+    low: Positive | None = None
+    high: Positive | None = None
+    typical_ratio: Positive | None = None
+    resolution: Signed | None = None
     """The smallest change whose interval would have excluded zero."""
-    pairs: int = 0
+    pairs: Count = 0
     before: Cost | None = None
     after: Cost | None = None
+    first_call: FirstCalls | None = None
     warnings: list[Caveat] = []
+
+    @property
+    def decisive(self) -> "Finding | FirstCalls":
+        """The first calls if they have regressed by more than the later ones, or else the finding itself."""
+        first = self.first_call
+        return first if first and first.verdict == "regression" and first.ratio > (self.ratio or 0) else self
 
 
 class GateReport(Struct, frozen=True, kw_only=True):
     revision: str
     commit: str
-    threshold: float
+    candidate: str | None = None
+    """None is the working tree."""
+    candidate_commit: str | None = None
+    threshold: Amount
     findings: list[Finding]
+    allowed: list[GateVerdict] = []
+    """The verdicts that were not to fail the job."""
     notes: list[str]
-    seconds: float
+    seconds: Amount
     cycles: str | None
     """How they were had, such as "estimated at 2.40 GHz"."""
     machine: Machine | None
+    base_python: str | None = None
+    """The baseline's interpreter. The candidate's is in `machine`."""
 
     @property
     def verdict(self) -> Literal["regression", "pass", "inconclusive"]:
         verdicts = {finding.verdict for finding in self.findings}
-        return (
-            "regression" if "regression" in verdicts else "pass" if verdicts == {"pass"} else "inconclusive"
-        )
+        if "regression" in verdicts:
+            return "regression"
+        return "pass" if verdicts <= {"pass", "new"} else "inconclusive"
+
+    @property
+    def accepted(self) -> bool:
+        return {finding.verdict for finding in self.findings} <= {"pass", "new", *self.allowed}
+
+    @property
+    def geometric_mean(self) -> float | None:
+        ratios = [finding.ratio for finding in self.findings if finding.ratio]
+        return geometric_mean(ratios) if ratios else None
+
+
+class GateRecord(Suite, frozen=True, kw_only=True, tag="gate"):
+    """What `gate --save` writes: a comparison for each benchmark, or a result if it is new."""
+
+    gate: GateReport

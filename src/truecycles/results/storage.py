@@ -10,6 +10,7 @@ import msgspec
 from msgspec.structs import asdict, replace
 
 from truecycles.errors import InputError
+from truecycles.results.findings import GateRecord
 from truecycles.results.hardware import hardware_of
 from truecycles.results.labels import MAX_DEPTH, plain, too_deep
 from truecycles.results.records import Record, Result, Suite, results_of
@@ -27,7 +28,7 @@ class _Header(msgspec.Struct):
 class _File(msgspec.Struct):
     format: str
     version: int
-    record: Record
+    record: Record | GateRecord
 
 
 def encode(record: Record) -> bytes:

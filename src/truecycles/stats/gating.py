@@ -1,16 +1,17 @@
 """The gate's verdicts, from pairs of processes. Each pair is one observation."""
 
+import math
 from collections.abc import Iterable, Sequence
 from statistics import fmean, median
 
 from msgspec.structs import replace
 
-from truecycles.results.findings import Cost, Finding, GateVerdict
-from truecycles.results.provenance import source_text
-from truecycles.results.records import Caveat, Machine, Result, Stat
+from truecycles.results.findings import Cost, Finding, FirstCalls, GateVerdict
+from truecycles.results.records import Caveat, Change, Comparison, Result, Stat
 from truecycles.stats.intervals import Estimate
-from truecycles.stats.ratios import MOST_HIDDEN, UNSIZED, Block
-from truecycles.stats.verdicts import floor_seconds, judge
+from truecycles.stats.pooling import pool_results
+from truecycles.stats.ratios import MOST_HIDDEN, UNSIZED, Block, estimate_ratio
+from truecycles.stats.verdicts import floor_seconds, judge, verdict
 
 LOOKS = (6, 10, 15, 25, 50)
 """The numbers of pairs at which a benchmark may stop early."""
@@ -19,6 +20,10 @@ MOST_PAIRS = 400
 
 _ERROR = 0.05
 """The chance that any interval in a run misses: half for the early looks together, half for the last."""
+_WORK_DONE_ONCE = {"first-call", "mutated-input"}
+_FIRST_CALL_SECONDS = 100e-6
+_FIRST_CALL_FACTOR = 2
+"""A first call is cold, and is timed once in a process. A change counts from that time or this factor."""
 
 
 class Evidence:
@@ -43,14 +48,60 @@ class Evidence:
         """One that more pairs would not overturn: its whole interval is on one side of the threshold."""
         if len(self.pairs) not in LOOKS:
             return None
-        finding = self._find(_ERROR / 2 / len(LOOKS) / benchmarks)
-        clear = finding.low is None or finding.verdict == "pass" or finding.low > 1 + self.threshold
+        finding = self.find(_ERROR / 2 / len(LOOKS) / benchmarks)
+        first, low = finding.first_call, finding.decisive.low
+        if first and first.verdict == "inconclusive" and finding.verdict != "regression":
+            return None
+        clear = low is None or finding.verdict == "pass" or low > 1 + self.threshold
         return finding if clear and self._uneven not in finding.warnings else None
 
     def last_finding(self, benchmarks: int) -> Finding:
-        return self._find(_ERROR / 2 / benchmarks)
+        return self.find(_ERROR / 2 / benchmarks)
 
-    def _find(self, error: float) -> Finding:
+    def find(self, error: float) -> Finding:
+        """With intervals that miss by that chance."""
+        finding, first = self._later_calls(error), self._first_calls(error)
+        if first and first.verdict != "pass" and finding.verdict != "regression":
+            finding = replace(finding, verdict=first.verdict, improved=False)
+        return replace(finding, first_call=first)
+
+    def comparison(self, finding: Finding) -> Comparison:
+        """The pairs as a record, in which the candidate keeps the benchmark's name."""
+        before, after = map(pool_results, zip(*self.pairs, strict=True))
+        ratio, low, high = finding.ratio, finding.low, finding.high
+        change = Change(
+            baseline="baseline",
+            candidate=after.name,
+            ratio=ratio,
+            low=low,
+            high=high,
+            typical_ratio=finding.typical_ratio,
+            verdict=verdict(ratio, low, high, self.threshold) if ratio and low and high else "inconclusive",
+            pairs=finding.pairs,
+        )
+        results = [replace(before, name="baseline"), replace(after, warnings=finding.warnings)]
+        return Comparison(results=results, changes=[change], margin=self.threshold)
+
+    def _first_calls(self, error: float) -> FirstCalls | None:
+        codes = {w.code for side in zip(*self.pairs, strict=True) for w in _usual_warnings(side)}
+        times = [(old.first_call or 0, new.first_call or 0) for old, new in self.pairs]
+        if not codes & _WORK_DONE_ONCE or min(map(min, times)) <= 0:
+            return None
+        blocks = [Block(old, 1, new, 1, math.log(new / old)) for old, new in times]
+        strict, loose = (estimate_ratio(blocks, 1 - each, self.threshold) for each in (error, _ERROR))
+        assert strict
+        assert loose
+        before, after = map(median, zip(*times, strict=True))
+        counts = after - before > _FIRST_CALL_SECONDS or after > _FIRST_CALL_FACTOR * before
+        found: GateVerdict = "inconclusive"
+        if counts and strict.low > 1 + self.threshold:
+            found = "regression"
+        elif loose.high < _FIRST_CALL_FACTOR and not (counts and loose.low > 1 + self.threshold):
+            found = "pass"
+        value, low, high = strict[:3]
+        return FirstCalls(verdict=found, ratio=value, low=low, high=high, before=before, after=after)
+
+    def _later_calls(self, error: float) -> Finding:
         befores, afters = zip(*self.pairs, strict=True)
         floors = [median(side) for side in zip(*self._floors, strict=True)]
         ratio, near_floor, uneven = judge(
@@ -61,23 +112,26 @@ class Evidence:
             verdict="inconclusive",
             threshold=self.threshold,
             pairs=len(self.pairs),
-            before=_cost(befores),
-            after=_cost(afters),
+            before=cost_of(befores),
+            after=cost_of(afters),
             warnings=_usual_warnings(afters),
         )
         if not ratio:
             # It may have been too small for a ratio before, and clearly not be now.
             problem = "It costs too little to be told from the harness's loop, so it has no ratio."
+            if near_floor == "faster":
+                return replace(finding, verdict="pass", improved=True, problem=problem)
             return replace(
                 finding, verdict="regression" if near_floor == "slower" else "inconclusive", problem=problem
             )
-        verdict = gate_verdict(Estimate(*ratio[:3]), self.threshold)
-        if uneven and (verdict == "inconclusive" or ratio.error > UNSIZED):
-            verdict, finding = "inconclusive", replace(finding, warnings=[self._uneven, *finding.warnings])
+        found = gate_verdict(Estimate(*ratio[:3]), self.threshold)
+        if uneven and (found == "inconclusive" or ratio.error > UNSIZED):
+            found, finding = "inconclusive", replace(finding, warnings=[self._uneven, *finding.warnings])
         value, low, high, typical = ratio[:4]
         return replace(
             finding,
-            verdict=verdict,
+            verdict=found,
+            improved=found == "pass" and verdict(value, low, high, self.threshold) == "faster",
             ratio=value,
             low=low,
             high=high,
@@ -92,12 +146,7 @@ def gate_verdict(ratio: Estimate, threshold: float) -> GateVerdict:
     return "pass" if ratio.high < 1 + threshold else "inconclusive"
 
 
-def conditions(evidence: Sequence[Evidence]) -> tuple[str | None, Machine | None]:
-    results = [after for each in evidence for _, after in each.pairs]
-    return (source_text(results), results[0].machine) if results else (None, None)
-
-
-def _cost(results: Sequence[Result]) -> Cost:
+def cost_of(results: Sequence[Result]) -> Cost:
     def mean(stats: Iterable[Stat | None]) -> float | None:
         return fmean(means) if (means := [stat.mean for stat in stats if stat]) else None
 

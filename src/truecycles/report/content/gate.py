@@ -14,37 +14,52 @@ from truecycles.report.content.figures import (
 )
 from truecycles.report.document import Block, Column, Document, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import Finding, GateReport
+from truecycles.results.records import Caveat
 from truecycles.units import format_count, format_ratio, format_seconds
 
 _INTERVALS = (
     'The intervals hold together with 95% confidence; "resolves" is the smallest change visible here.'
 )
+_FEWEST_TO_GROUP = 4
+_MOST_NAMED = 5
 
 
-def gate_document(report: GateReport) -> Document:
+def gate_document(report: GateReport, *, fold: bool = False) -> Document:
+    """With `fold`, the unchanged benchmarks get a table of their own, which a reader has to open."""
     findings = report.findings
     whole = [finding.name for finding in findings]
     names = labels([name.partition("::")[2] or name for name in whole], whole, 100)
     rows = list(map(_phrases, findings))
     conditions = RowConditions([row for row in rows if row])
-    document: Document = [
-        Table([Column("benchmark", names, "text"), *_columns(report), *conditions.columns(rows)]),
+    columns = [Column("benchmark", names, "text"), *_columns(report), *conditions.columns(rows)]
+    document: Document = []
+    for folded in False, True:
+        kept = [
+            i for i, f in enumerate(findings) if (fold and f.verdict == "pass" and not f.improved) == folded
+        ]
+        part = [column._replace(cells=[column.cells[i] for i in kept]) for column in columns]
+        summary = f"{len(kept)} unchanged" if folded else ""
+        document += [Table(part, [findings[i] for i in kept], report.threshold, summary)] if kept else []
+    document += [
         *_problems(names, findings),
+        *_first_calls(names, findings),
         *typical_notes(names, findings),
-        *(
-            warning_note(w, name)
-            for name, finding in zip(names, findings, strict=True)
-            for w in finding.warnings
-        ),
+        *_warnings(names, findings),
         *(Note("finding", note) for note in report.notes),
-        Note("conclusion", Ruling(report.verdict.capitalize()), *_conclusion(names, report)),
+        Note(
+            "conclusion",
+            Ruling(report.verdict.capitalize()),
+            *_conclusion(names, report),
+            *_gains(names, report),
+        ),
     ]
     if machine := report.machine:
         figures = conditions.sentence("Mean time and core cycles", report.cycles)
+        python = " against ".join(filter(None, dict.fromkeys([machine.python, report.base_python])))
         method = [
             _INTERVALS,
             f"{figures} The gate took {report.seconds:g} s.",
-            f"{machine.processor_name}, {machine.python}, {machine.system}.",
+            f"{machine.processor_name}, {python}, {machine.system}.",
         ]
         document += [Note("footnote", line) for line in method]
     return document
@@ -68,23 +83,27 @@ def _columns(report: GateReport) -> Iterator[Column]:
     for heading, field, text in quantities:
         for side, costs in sides.items():
             yield Column(f"{heading} {side}", [text(getattr(cost, field)) if cost else "" for cost in costs])
-    absent = ["" if not f.after else "n/a" if interfered(f.warnings) else "too small" for f in findings]
+    absent = ["" if not f.before else "n/a" if interfered(f.warnings) else "too small" for f in findings]
     yield from change_columns(findings, absent, "interval")
     yield Column("resolves", ["" if f.resolution is None else f"{f.resolution:.2%}" for f in findings])
-    yield Column("pairs", [str(f.pairs) if f.after else "" for f in findings])
+    yield Column("pairs", [str(f.pairs) if f.before else "" for f in findings])
     own = [
         "" if f.threshold in (None, report.threshold) else f" at {_percent(f.threshold or 0)}"
         for f in findings
     ]
-    yield Column("verdict", [Ruling(f.verdict + at) for f, at in zip(findings, own, strict=True)], "text")
+    verdicts = [
+        Ruling(f.verdict + at + " (improved)" * f.improved) for f, at in zip(findings, own, strict=True)
+    ]
+    yield Column("verdict", verdicts, "text")
 
 
 def _problems(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Block]:
     """Each problem once, after the benchmarks that have it."""
     having: dict[str, list[list[str]]] = {}
     for name, finding in zip(names, findings, strict=True):
-        if finding.problem:
-            having.setdefault(finding.problem, []).append([name])
+        if problem := finding.problem:
+            brief = problem.partition("\n")[0].replace(":", ".") if finding.verdict == "new" else problem
+            having.setdefault(brief, []).append([name])
     for problem, subjects in having.items():
         headline, _, details = problem.partition("\n")
         yield Note("finding", *listed(subjects), f": {headline}")
@@ -92,22 +111,66 @@ def _problems(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterato
             yield Listing(details)
 
 
+def _first_calls(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Note]:
+    for name, finding in zip(names, findings, strict=True):
+        if (first := finding.first_call) and first.verdict != "pass":
+            times = f"from {format_seconds(first.before)} to {format_seconds(first.after)}"
+            low, high = (format_ratio(end, like=first.ratio) for end in (first.low, first.high))
+            change = f"{format_ratio(first.ratio)} ({low} to {high})"
+            yield Note("finding", name, f": its first call does the work, and went {times}: {change}.")
+
+
+def _warnings(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Note]:
+    """One that many benchmarks have is given once."""
+    having: dict[str, list[tuple[Verbatim, Caveat]]] = {}
+    for name, finding in zip(names, findings, strict=True):
+        for warning in finding.warnings:
+            having.setdefault(warning.code, []).append((name, warning))
+    for (name, warning), *others in having.values():
+        if 1 + len(others) < _FEWEST_TO_GROUP:
+            yield from (warning_note(own, its) for its, own in [(name, warning), *others])
+        else:
+            note = warning_note(warning, name)
+            note.parts += [" Likewise ", *listed([its] for its, _ in others), "."]
+            yield note
+
+
 def _conclusion(names: Sequence[Verbatim], report: GateReport) -> list[str]:
     against = Verbatim(report.revision), f" ({report.commit[:7]})"
+    where = [" at ", Verbatim(report.candidate)] if report.candidate else []
     threshold = f"the threshold of {_percent(report.threshold)}"
+    if all(finding.verdict == "new" for finding in report.findings):
+        return [": every benchmark", *where, " is new, so none was compared with ", *against, "."]
     if report.verdict == "pass":
-        return [": no benchmark is slower than at ", *against, f" by {threshold}."]
+        return [": no benchmark", *where, " is slower than at ", *against, f" by {threshold}."]
     if report.verdict == "regression":
-        slower = (
-            [name, f" ({format_ratio(finding.ratio)})" if finding.ratio else ""]
-            for name, finding in zip(names, report.findings, strict=True)
-            if finding.verdict == "regression"
-        )
-        return [" against ", *against, f", past {threshold}: ", *listed(slower), "."]
-    unclear = [finding for finding in report.findings if finding.verdict != "pass"]
+        slower = [(n, f) for n, f in zip(names, report.findings, strict=True) if f.verdict == "regression"]
+        return [*where, " against ", *against, f", past {threshold}: ", *_with_ratios(slower), "."]
+    unclear = [finding for finding in report.findings if finding.verdict not in ("pass", "new")]
     advice = " A larger --budget narrows the intervals." if any(finding.ratio for finding in unclear) else ""
+    advice += " --allow lets that through." * report.accepted
     count = f"{len(unclear)} of {len(report.findings)} benchmarks"
-    return [f": {count} could not be cleared against ", *against, f" at {threshold}.{advice}"]
+    return [f": {count}", *where, " could not be cleared against ", *against, f" at {threshold}.{advice}"]
+
+
+def _gains(names: Sequence[Verbatim], report: GateReport) -> list[str]:
+    faster = [
+        (name, finding) for name, finding in zip(names, report.findings, strict=True) if finding.improved
+    ]
+    parts = [" Improved: ", *_with_ratios(faster[:_MOST_NAMED])] if faster else []
+    parts += [f" and {len(faster) - _MOST_NAMED} more." if len(faster) > _MOST_NAMED else "."] * bool(faster)
+    count = sum(bool(finding.ratio) for finding in report.findings)
+    if count > 1 and (mean := report.geometric_mean):
+        parts.append(f" Geometric mean of {count} benchmarks: {format_ratio(mean)}.")
+    return parts
+
+
+def _with_ratios(named: Sequence[tuple[Verbatim, Finding]]) -> list[str]:
+    def amount(finding: Finding) -> str:
+        which = "" if finding.decisive is finding else " in its first call"
+        return f" ({format_ratio(ratio)}{which})" if (ratio := finding.decisive.ratio) else ""
+
+    return listed([name, amount(finding)] for name, finding in named)
 
 
 def _percent(fraction: float) -> str:

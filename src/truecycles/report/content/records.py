@@ -18,8 +18,10 @@ from truecycles.report.content.figures import (
     warning_note,
     warning_notes,
 )
+from truecycles.report.content.gate import gate_document
 from truecycles.report.content.memory import memory_amount, memory_columns
 from truecycles.report.document import BARS, Column, Document, Gallery, Listing, Note, Ruling, Table, Verbatim
+from truecycles.results.findings import GateRecord
 from truecycles.results.provenance import source_text
 from truecycles.results.records import Caveat, Change, Comparison, Record, Result, Suite, Sweep
 from truecycles.stats.intervals import quantile
@@ -36,6 +38,9 @@ def record_document(record: Record) -> Document:
 
 def record_sections(record: Record) -> Iterator[tuple[str, Document]]:
     """All the lone results together, then each comparison and sweep, with their titles."""
+    if isinstance(record, GateRecord):
+        yield "Gate", gate_document(record.gate)
+        return
     records = record.records if isinstance(record, Suite) else [record]
     if lone := [each for each in records if isinstance(each, Result)]:
         yield "Results", results_blocks(lone, conditions_of(lone)) + _closing(lone, in_turns=False)

@@ -1,0 +1,113 @@
+"""Which benchmarks two revisions have, and the versions of their files that can be put on both sides."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from truecycles.errors import InputError
+from truecycles.gate.lines import Lost
+from truecycles.gate.messages import Collected
+from truecycles.gate.pairs import Pair
+from truecycles.gate.proof import Proof
+from truecycles.gate.renames import defines, find_renames
+from truecycles.gate.sides import Side, Workshop
+from truecycles.gate.trees import Tree, benchmark_files
+from truecycles.gate.workers import Workers
+from truecycles.results.findings import Finding
+
+
+class Edition(NamedTuple):
+    """Whose benchmark files each side runs."""
+
+    baseline: Tree
+    candidate: Tree
+
+
+@dataclass
+class Catalogue:
+    tests: dict[str, str]
+    """The file of each of the candidate's benchmarks."""
+    old: set[str]
+    """Those that the baseline has too, under any name."""
+    renames: dict[str, str]
+    files: list[str]
+    """The modules that hold them, in either revision."""
+    shared: set[str]
+    editions: list[Edition]
+    """To be tried in this order, until both sides can run a benchmark."""
+    plugins: list[list[str] | None]
+    findings: list[Finding]
+    """Of what cannot be run at all."""
+
+    def put(self, edition: Edition, sides: tuple[Side, Side]) -> None:
+        newest = self.editions[0].candidate
+        for side, source in zip(sides, edition, strict=True):
+            _lend(side.tree, source, newest, self.shared, set(self.tests.values()))
+
+
+def discover(workshop: Workshop, workers: Workers) -> Catalogue:
+    workshop.progress("collecting the benchmarks")
+    old, new = (side.tree for side in workers.sides)
+    with workers.started(workers.sides) as lines:
+        pair = Pair(lines)
+        try:
+            today = pair.collected(1)
+        except Lost as lost:
+            raise InputError(f"pytest could not collect the benchmarks {new.label}: {lost}") from None
+        former = _collected(pair)
+    modules = set(today.tests.values())
+    shared = benchmark_files((old, new), modules, today.configuration)
+    if not today.tests:
+        Proof(workshop, workers, shared).take(workers.sides[1], today.loaded)
+        raise InputError(_nothing_found(today, new))
+    if not former and modules - old.files.keys():  # pytest may have been given a path that it lacks
+        _lend(old, old, new, shared, modules)
+        with workers.started(workers.sides[:1]) as lines:
+            former = _collected(Pair(lines))
+    had = {name: file for name, file in former.tests.items() if file in old.files} if former else {}
+    gone = {
+        name: file for name, file in had.items() if name not in today.tests and not error_for(name, today)
+    }
+    renames = find_renames(old, gone, new, {n: file for n, file in today.tests.items() if n not in had})
+    modules |= {had[name] for name in renames}
+    shared = benchmark_files((old, new), modules, today.configuration)
+    unknown = [name for name in today.tests if not former or error_for(name, former)]
+    differ = any(old.files.get(path) != new.files.get(path) for path in shared)
+    failed = [(name, f"It cannot be collected {new.label}:\n{error}") for name, error in today.errors.items()]
+    missing = f"It exists {old.label}, but not {new.label}."
+    return Catalogue(
+        tests=today.tests,
+        old={*had, *renames.values(), *(name for name in unknown if defines(old, name, today.tests[name]))},
+        renames=renames,
+        files=sorted(modules),
+        shared=shared,
+        editions=[Edition(new, new), *([Edition(old, old), Edition(old, new)] if differ else [])],
+        plugins=[(former or today).plugins, today.plugins],
+        findings=[
+            *(Finding(name=name, verdict="failed", problem=problem) for name, problem in failed),
+            *(Finding(name=name, verdict="missing", problem=missing) for name in gone if name not in renames),
+        ],
+    )
+
+
+def error_for(test: str, collected: Collected) -> str | None:
+    """The error of the file, folder or class that holds the test."""
+    return next((text for node, text in collected.errors.items() if test.startswith(node.rstrip("."))), None)
+
+
+def _lend(tree: Tree, source: Tree, newest: Tree, shared: set[str], modules: set[str]) -> None:
+    """Modules that the source lacks come from the newest, since pytest's arguments may name them."""
+    tree.borrow({path: newest if path in modules and path not in source.files else source for path in shared})
+
+
+def _collected(pair: Pair) -> Collected | None:
+    try:
+        return pair.collected(0)
+    except Lost:
+        return None
+
+
+def _nothing_found(today: Collected, tree: Tree) -> str:
+    if today.errors:
+        name, error = next(iter(today.errors.items()))
+        return f"pytest could not collect {name} {tree.label}:\n{error}"
+    return "there are no benchmarks: pytest found no test that uses `benchmark`; name their files after --"

@@ -1,0 +1,74 @@
+"""Matches the benchmarks of two revisions by their source, where their names differ."""
+
+import ast
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from truecycles.gate.trees import Tree
+
+
+class _Identity(NamedTuple):
+    file: str
+    function: str
+    parameters: str
+    body: str | None
+
+
+_LIKENESSES: list[Callable[[_Identity], object]] = [
+    lambda each: each.body and (each.body, each.function, each.parameters),
+    lambda each: each.body and (each.body, each.parameters),
+    lambda each: each.body and (each.body, each.function),
+    lambda each: (each.function, each.parameters),
+    lambda each: each.body,
+]
+"""From the closest to the loosest."""
+
+
+def find_renames(old: Tree, gone: dict[str, str], new: Tree, added: dict[str, str]) -> dict[str, str]:
+    """The added name for each that is gone and has one. Both give the file of each name."""
+    read = functools.cache(_bodies)
+    before, after = (
+        {name: _identity(name, file, read(tree.original(file))) for name, file in tests.items()}
+        for tree, tests in ((old, gone), (new, added))
+    )
+    renames = {}
+    for likeness in _LIKENESSES:
+        waiting: dict[object, list[str]] = {}
+        for name, identity in after.items():
+            waiting.setdefault(likeness(identity), []).append(name)
+        for name, identity in list(before.items()):
+            if (key := likeness(identity)) and waiting.get(key):
+                renames[name] = waiting[key].pop(0)
+                del before[name], after[renames[name]]
+    return renames
+
+
+def defines(tree: Tree, name: str, file: str) -> bool:
+    """Whether the revision has that benchmark's function, for when it cannot be collected."""
+    if file not in tree.files:
+        return False
+    return _identity(name, file, {}).function.encode() in tree.original(file).read_bytes()
+
+
+def _identity(name: str, file: str, bodies: dict[str, str]) -> _Identity:
+    path, _, parameters = name.partition("::")[2].partition("[")
+    return _Identity(file, path.rpartition("::")[2], parameters, bodies.get(path))
+
+
+def _bodies(file: Path) -> dict[str, str]:
+    """Each function's statements without the docstring, by its part of a test's id."""
+    try:
+        scopes: list[tuple[str, ast.AST]] = [("", ast.parse(file.read_bytes()))]
+    except (OSError, SyntaxError, ValueError):
+        return {}
+    bodies = {}
+    for prefix, scope in scopes:
+        for node in ast.iter_child_nodes(scope):
+            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+                statements = node.body[ast.get_docstring(node) is not None :]
+                bodies[prefix + node.name] = "".join(map(ast.dump, statements))
+            else:
+                scopes.append((f"{prefix}{node.name}::" if isinstance(node, ast.ClassDef) else prefix, node))
+    return bodies
