@@ -12,6 +12,8 @@ SECTIONS = [
     "reads",
     "accuracy",
     "verdicts",
+    "rare",
+    "queued",
     "workloads",
     "counters",
     "identify",
@@ -21,7 +23,7 @@ SECTIONS = [
     "storage",
     "peers",
 ]
-SLOW_SECTIONS = ["intervals", "gate"]
+SLOW_SECTIONS = ["oracle", "oracle_peers", "oracle_gate", "constants", "intervals", "gate"]
 
 
 def main() -> int:

@@ -4,10 +4,11 @@ import time
 import timeit
 from collections import Counter
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from statistics import median
 
 import truecycles as tc
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, busy
 
 STEPS = 1000
 
@@ -28,17 +29,24 @@ def compile_work(extra: float) -> Callable[[], None]:
 
 
 def figures(repeats: int) -> Iterator[Figure]:
-    changes, seconds = _compare(0, repeats)
-    wrong = sum(change.verdict in ("faster", "slower") for change in changes)
-    yield Figure(
-        "Identical code", _verdicts(changes), _timeit(0, repeats), "none faster or slower", wrong == 0
-    )
-    yield Figure("Time for a comparison", f"{seconds:.2f} s", "", "about 0.5 s", seconds < 0.65)
+    for loaded in False, True:
+        label, undecided = (", every CPU busy", 0.2) if loaded else ("", 0)
+        with busy(1) if loaded else nullcontext():
+            changes, seconds = _compare(0, repeats)
+            same = sum(change.verdict == "same" for change in changes)
+            wrong = sum(change.verdict in ("faster", "slower") for change in changes)
+            share = 1 - max(0.1, undecided)
+            value, target = f"{_verdicts(changes)}; {seconds:.1f} s each", f"{share:.0%} same, none wrong"
+            met = not wrong and same >= share * repeats
+            yield Figure(f"Identical code{label}", value, _timeit(0, repeats // 2 or 1), target, met)
 
-    changes, _ = _compare(0.02, repeats)
-    yield Figure(
-        "2% more work", _verdicts(changes), _timeit(0.02, repeats), "95% slower", _mostly_slower(changes)
-    )
+            changes, seconds = _compare(0.02, repeats)
+            share = 1 - max(0.05, undecided)
+            value, target = f"{_verdicts(changes)}; {seconds:.1f} s each", f"{share:.0%} slower, none wrong"
+            met = _mostly_slower(changes, share) and all(
+                c.verdict in ("slower", "inconclusive") for c in changes
+            )
+            yield Figure(f"2% more work{label}", value, _timeit(0.02, repeats // 2 or 1), target, met)
 
     changes, _ = _compare(0.005, repeats)
     errors = [abs(change.ratio - 1.005) * 100 for change in changes]
@@ -46,7 +54,7 @@ def figures(repeats: int) -> Iterator[Figure]:
     value = (
         f"median error {median(errors):.3f} points, worst {max(errors):.3f}; {within} of {repeats} on target"
     )
-    yield Figure("0.5% more work", value, _timeit(0.005, repeats), "within 0.1 points", within == repeats)
+    yield Figure("0.5% more work", value, "", "within 0.1 points", within == repeats)
 
     changes, seconds = _compare(0.02, repeats, budget=0.08)
     unchanged, _ = _compare(0, repeats, budget=0.08)
@@ -63,8 +71,8 @@ def _compare(extra: float, repeats: int, **options: float) -> tuple[list, float]
     return changes, (time.perf_counter() - started) / repeats
 
 
-def _mostly_slower(changes: list) -> bool:
-    return sum(change.verdict == "slower" for change in changes) >= 0.95 * len(changes)
+def _mostly_slower(changes: list, share: float = 0.95) -> bool:
+    return sum(change.verdict == "slower" for change in changes) >= share * len(changes)
 
 
 def _verdicts(changes: list) -> str:

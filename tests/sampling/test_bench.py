@@ -245,6 +245,7 @@ def test_the_shared_random_generator_is_left_alone(machine):
         {"fresh": [1]},
         {"events": 3},
         {"globals": []},
+        {"ignore": ["mutated"]},
         {"colour": "red"},
     ],
     ids=str,

@@ -77,8 +77,7 @@ kinds = []
         "database().cursor(); x.close()",
     ],
 )
-def test_no_method_of_an_input_or_a_result_runs(names_for, monkeypatch, options, value):
-    monkeypatch.setattr("truecycles.targets.waiting._handle_kind", lambda _: None)  # it asks metaclasses
+def test_no_method_of_an_input_or_a_result_runs(names_for, options, value):
     names = names_for(value)
     exec(f"{SPIES}\nx = {value}\nnested = [x, Box(rows=x)]\narm(); ran.clear()", names)
     code = "if not nested: x.rows, x.shape\n", "if not nested: x.rows\n"

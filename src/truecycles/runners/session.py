@@ -26,6 +26,7 @@ from truecycles.stats.stopping import Schedule
 from truecycles.targets.base import Target
 from truecycles.targets.making import Benchable, make_target, needs_event_loop, parse_targets
 from truecycles.targets.workspace import Workspace
+from truecycles.validity import check_codes
 from truecycles.validity.inspection import Inspection
 from truecycles.validity.interference import Cause, InterferenceWatch
 from truecycles.validity.samples import check_samples
@@ -110,6 +111,7 @@ def _with_targets(
 def _run(
     targets: Sequence[Target], options: Options, schedule: Schedule, turns: Pacer | None = None
 ) -> tuple[list[Measured], Sampled | None, list[Cause | None]]:
+    check_codes(options.ignore)
     if options.memory:
         require_memray()
     with open_instrument(options.events, options.cycles) as instrument, ExitStack() as cleanup:

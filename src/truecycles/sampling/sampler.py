@@ -188,8 +188,10 @@ class Sampler:
         # Every second check is the one before in reverse, so that a drift over these long turns cancels.
         self._order = self._order[::-1] if len(self._sides[0].checks) % 2 else self._shuffled()
         laps = self._round([Turn(count, lead=True, aside=True) for count in calls], self._order)
-        for side, lap, count in zip(self._sides, laps, calls, strict=True):
-            side.check(lap, count)
+        gaps = [side.check(lap, count) for side, lap, count in zip(self._sides, laps, calls, strict=True)]
+        if None not in gaps:  # long turns have no close partners to cancel their noise, so value all as short
+            for side, gap in zip(self._sides, gaps, strict=True):
+                side.laps.entries[-1].cost += gap or 0
         if self._schedule.rivals and any(side.never_recovers for side in self._sides):
             self._least_checks = replace(self._plan, calls=calls).checks() or calls
             if self._least_checks != calls:

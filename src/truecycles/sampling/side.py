@@ -46,8 +46,11 @@ class Side:
     def excess(self, lap: Lap) -> float:
         return (lap.cost - self.quickest * lap.calls) * self.pace.per
 
-    def check(self, stretch: Lap, calls: int) -> None:
-        """Set a stretch that has just been added against as many of the latest calls in turns."""
+    def check(self, stretch: Lap, calls: int) -> float | None:
+        """Set a stretch against as many of the latest calls in turns.
+
+        Returns how much more it would have cost in those turns, or None if there is a rare cost to count.
+        """
         latest = Lap(0, 0, 0)
         while self._recent and latest.calls < calls:
             latest.absorb(self._recent.pop())
@@ -55,12 +58,9 @@ class Side:
         self.checks.append(math.log(latest.cost / latest.calls / stretch.typical) if measurable else 0)
         while self._recent:
             latest.absorb(self._recent.pop())
-        # A long turn has no close partner to cancel its noise. Unless there are rare costs to count,
-        # it is valued like the turns before it.
         like_turns = latest.cost / latest.calls * stretch.calls
         alike = abs(like_turns - stretch.cost) < STANDS_OUT * min(like_turns, stretch.cost)
-        if alike and not self.usual_spike():
-            self.laps.entries[-1].cost += like_turns - stretch.cost
+        return like_turns - stretch.cost if alike and not self.usual_spike() else None
 
     @property
     def never_recovers(self) -> bool:

@@ -94,7 +94,7 @@ class Track:
         started, batch = instrument.now(), options.batch or 1
         fixed = min(self._read_empty(1).ticks for _ in range(3))
         wanted = max(BATCH_SECONDS * tick_hz, _TIMER_STEPS_PER_BATCH * instrument.timer_step)
-        wanted = max(wanted, fixed / _FIXED_COST_SHARE)
+        wanted = max(wanted, fixed / _FIXED_COST_SHARE, self.target.shortest_batch * tick_hz)
         stretch: list[tuple[int, Reading]] = []
         # A call that takes much of the budget is too slow to spare.
         while self._call_ticks < max(options.seconds / 4, 100 * BATCH_SECONDS) * tick_hz:

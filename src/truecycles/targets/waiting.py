@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any
 
 from truecycles.options import Code
-from truecycles.targets import devices, loops
+from truecycles.targets import devices, loops, peeking
 from truecycles.targets.devices import Wait
 from truecycles.targets.source import parse
 from truecycles.targets.workspace import Workspace
@@ -144,10 +144,8 @@ def resolve_wait(wait: Code | None, workspace: Workspace, target: loops.Scope | 
 
 
 def _handle_kind(item: object) -> tuple[str, ...] | None:
-    def has(method: str) -> bool:
-        return any(callable(vars(base).get(method)) for base in type(item).__mro__)
-
-    return next((kind for kind in _HANDLES if all(map(has, kind)) and not devices.is_from_jax(item)), None)
+    kinds = (kind for kind in _HANDLES if all(peeking.has(item, method) for method in kind))
+    return next((kind for kind in kinds if not devices.is_from_jax(item)), None)
 
 
 def _with_items(value: Any, depth: int) -> Iterable[object]:

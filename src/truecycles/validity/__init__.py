@@ -1,5 +1,8 @@
 """Every warning: why a figure may not mean what it seems to."""
 
+from collections.abc import Iterable
+
+from truecycles.errors import InputError
 from truecycles.validity.checks import CHECKS
 
 CODES = frozenset(
@@ -11,3 +14,10 @@ CODES = frozenset(
         *("failed-runs", "left-running"),
     }
 )
+
+
+def check_codes(codes: Iterable[str]) -> None:
+    if unknown := set(codes) - CODES:
+        raise InputError(
+            f"ignore: there is no warning {min(unknown)!r}; there are {', '.join(sorted(CODES))}"
+        )

@@ -11,7 +11,7 @@ from truecycles.results.records import Caveat
 from truecycles.sampling.instrument import Reading, cost_of
 from truecycles.sampling.track import Track
 
-Cause = Literal["turns", "garbage", "lasting", "malloc", "prepare"]
+Cause = Literal["turns", "garbage", "lasting", "malloc"]
 
 STEP = 1.25
 """The smallest lasting change that stands out from the machine's own."""
@@ -36,10 +36,6 @@ _WORDS: dict[Cause, tuple[str, str]] = {
     "malloc": (
         "An earlier rival made malloc keep the memory that this may have to ask for when alone",
         _APART,
-    ),
-    "prepare": (
-        "The commands around the runs differ, and leave the machine in states that could explain the change",
-        "Use the same `--prepare` and `--conclude` for every command.",
     ),
 }
 

@@ -1,5 +1,7 @@
 """The arithmetic and the warnings, from scripted runs."""
 
+import itertools
+
 import pytest
 from support.fake_kernel import kernel  # noqa: F401
 from support.scripted import codes
@@ -98,3 +100,34 @@ def test_cycles_are_counted_where_there_is_a_pmu(kernel, measured, monkeypatch):
 
 def test_counting_can_be_required(kernel, refused):  # noqa: F811
     assert "cycles cannot be counted here" in refused("true", "--cycles", "counted")
+
+
+def test_time_lost_to_other_processes_is_not_in_the_mean():
+    runs = [each._replace(outcome=each.outcome._replace(lost=2.0)) for each in [run(seconds=3)] * 3]
+    result = reduced(runs)
+    assert (result.seconds.median, result.seconds.mean, codes(result)) == (3, 1, [])
+
+
+def test_a_rare_slow_run_counts_in_the_verdict(measured, monkeypatch):
+    seconds = {"a": itertools.repeat(1.0), "b": itertools.cycle([0.9] * 4 + [3.9])}
+    monkeypatch.setattr(
+        Launcher, "run", lambda _, command, *__, **___: run(next(seconds[command.text])).outcome
+    )
+    (change,) = measured("a", "b", "--runs", "50")["changes"]
+    assert (change["verdict"], change["ratio"], change["typical_ratio"]) == (
+        "slower",
+        1.5,
+        pytest.approx(0.9),
+    )
+
+
+def test_a_longer_prepare_does_not_slow_the_run_after_it(measured, monkeypatch):
+    cold = 0
+
+    def launch(launcher, command, *_, **__):
+        nonlocal cold
+        seconds, cold = 1.25 if cold else 1.0, 4 if command.text == "rest" else max(cold - 1, 0)
+        return run(seconds).outcome
+
+    monkeypatch.setattr(Launcher, "run", launch)
+    assert measured("-p", "quick", "-p", "rest", "a", "a", "--runs", "10")["changes"][0]["verdict"] == "same"

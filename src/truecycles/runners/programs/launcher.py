@@ -46,6 +46,12 @@ class Outcome(NamedTuple):
     inherited_bytes: int
     """What the system reports as the peak of any smaller program."""
     left_running: bool
+    lost: float = 0
+    """Seconds for which other processes kept it from a CPU."""
+
+    @property
+    def cost(self) -> float:
+        return max(self.seconds - self.lost, 0)
 
     @property
     def floor_bytes(self) -> int:

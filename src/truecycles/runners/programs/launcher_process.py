@@ -13,6 +13,7 @@ import sys
 import time
 
 _PR_SET_CHILD_SUBREAPER = 36
+_LINUX = sys.platform == "linux"
 _GRACE_SECONDS = 1.0
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _WANTS_TERMINAL = (signal.SIGTTIN, signal.SIGTTOU)
@@ -80,8 +81,12 @@ def _run(
         path, argv, environment, file_actions=actions, setsigmask=(), setsigdef=_IGNORED_BY_PYTHON
     )
     while True:
-        child, status, usage = os.wait4(-1, os.WUNTRACED)
+        # An ended process has its figures in /proc until it is collected.
+        seen = os.waitid(os.P_ALL, 0, os.WEXITED | os.WSTOPPED | os.WNOWAIT) if _LINUX else None
         ended = time.perf_counter_ns()
+        own, delay = _schedstat(program) if seen and seen.si_pid == program else (0, 0)
+        child, status, usage = os.wait4(seen.si_pid if seen else -1, os.WUNTRACED)
+        ended = ended if seen else time.perf_counter_ns()
         if not os.WIFSTOPPED(status):
             usages.append(usage)
             if child == program:
@@ -100,7 +105,19 @@ def _run(
         max((usage.ru_maxrss for usage in usages), default=0) * _RSS_UNIT,
         0 if sys.platform == "darwin" else own_size * _RSS_UNIT,
         left_running,
+        # Waiting behind its own threads and children is its own cost.
+        max(0.0, delay - max(0.0, sum(usage.ru_utime + usage.ru_stime for usage in usages) - own)),
     )
+
+
+def _schedstat(pid: int) -> tuple[float, float]:
+    """The seconds that its first thread ran, and that it was ready to run but had no CPU."""
+    try:
+        with open(f"/proc/{pid}/schedstat", "rb") as file:
+            ran, delay, _ = file.read().split()
+    except OSError:
+        return 0, 0
+    return int(ran) / 1e9, int(delay) / 1e9
 
 
 def _relay(
@@ -123,7 +140,7 @@ def _relay(
             _, status, usage = os.wait4(-1, 0)
             code, peak = os.waitstatus_to_exitcode(status), max(peak, usage.ru_maxrss * _RSS_UNIT)
     except ChildProcessError:
-        return code, 0, 0, 0, peak, 0, False
+        return code, 0, 0, 0, peak, 0, False, 0
 
 
 def _reap(usages: list[resource.struct_rusage]) -> bool:
@@ -137,7 +154,7 @@ def _reap(usages: list[resource.struct_rusage]) -> bool:
 
 
 def _adopt_orphans() -> None:
-    if sys.platform == "linux":
+    if _LINUX:
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
 
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from truecycles.counters.clock.probe import calibrated_probe
 from truecycles.results.labels import encodable
-from truecycles.results.records import Caveat, Result, Samples, Settings, Stat
+from truecycles.results.records import Caveat, Result, Samples, Settings, Stat, WholeProgram, attach
 from truecycles.runners.programs.commands import Command
 from truecycles.runners.programs.launcher import Outcome, can_weigh, status_text
 from truecycles.sampling.machine import this_machine
 from truecycles.sampling.reduction import multiplexed, untrusted_estimate
-from truecycles.stats.intervals import split, summarize
+from truecycles.stats.intervals import Estimate, mean_interval, split, summarize
 from truecycles.units import format_bytes, format_seconds
 from truecycles.validity.samples import few_samples
 
@@ -70,6 +70,7 @@ def reduce_runs(
     else:
         cycles = [run.cpu_seconds * fmean(run.probed_hz) for run in runs]
     seconds = [run.outcome.seconds for run in runs]
+    cost = mean_interval([run.outcome.cost for run in runs], [1] * len(runs))
     samples = Samples(
         batch=1,
         start=[round(run.start - runs[0].start, 7) for run in runs],
@@ -96,11 +97,14 @@ def reduce_runs(
         None if counted else _doubtful_clock(runs),
         multiplexed(scaled) if scaled else None,
     ]
-    return Result(
+    result = Result(
         name=encodable(name),
         cycles=_summary(cycles),
-        seconds=summarize(seconds),
-        ticks=summarize([value * machine.tick_hz for value in seconds]),
+        all_cycles=_summary(cycles),
+        seconds=summarize(seconds, cost),
+        ticks=summarize(
+            [s * machine.tick_hz for s in seconds], Estimate(*(s * machine.tick_hz for s in cost))
+        ),
         cycle_source="counted" if counted else "estimated",
         includes_kernel=includes_kernel if counted or any(counts.values()) else True,
         hz=clock.median if clock else None,
@@ -112,13 +116,16 @@ def reduce_runs(
         samples=samples,
         settings=settings,
         machine=machine,
-        extra={
-            "command": encodable(command.text),
-            "argv": [encodable(word) for word in command.argv],
-            "user_seconds": fmean(run.outcome.user for run in runs),
-            "system_seconds": fmean(run.outcome.system for run in runs),
-            "exit_codes": [run.outcome.status for run in runs],
-        },
+    )
+    return attach(
+        result,
+        WholeProgram(
+            command=command.text,
+            argv=command.argv,
+            user_seconds=fmean(run.outcome.user for run in runs),
+            system_seconds=fmean(run.outcome.system for run in runs),
+            exit_codes=[run.outcome.status or 0 for run in runs],
+        ),
     )
 
 
@@ -155,7 +162,7 @@ def _failures(runs: Sequence[Run]) -> Caveat | None:
 
 
 def _off_cpu(runs: Sequence[Run]) -> Caveat | None:
-    away = median(1 - run.cpu_seconds / run.outcome.seconds for run in runs)
+    away = median(1 - (run.cpu_seconds + run.outcome.lost) / run.outcome.seconds for run in runs)
     if away <= _MOSTLY:
         return None
     return Caveat(

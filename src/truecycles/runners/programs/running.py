@@ -30,6 +30,9 @@ from truecycles.stats.ratios import Amounts, blocks
 _PROBE_SHARE = 0.03
 _PROBE_SECONDS = (0.5e-3, 30e-3)
 """Longer beside a longer run, during which this process's core may have gone to sleep and slowed down."""
+SETTLING_STARTS = 8
+"""A program starts slower after a long `--prepare`. Where those differ, `true` runs this often first."""
+_NOTHING = Command("true", ["true"])
 
 Report = Callable[[str, float], None]
 """Told the stage and the share of it that is done. It is called only while no program runs."""
@@ -79,7 +82,7 @@ class Plan:
 
 
 def run_programs(programs: Sequence[Program], plan: Plan, report: Report) -> Result | Comparison:
-    """Measure the programs, and judge each one's elapsed time against the first's."""
+    """Measure the programs, and judge each one's mean time against the first's."""
     with ExitStack() as stack:
         launcher = stack.enter_context(open_launcher(plan.timeout))
         counters = _open_counters(launcher, plan, stack)
@@ -95,6 +98,8 @@ def run_programs(programs: Sequence[Program], plan: Plan, report: Report) -> Res
             report("setting up", 0)
             untimed(command)
         tracks = [_Track(program, plan, launcher, counters, untimed) for program in programs]
+        for track in tracks:
+            track.settles = len({p.prepare and p.prepare.text for p in programs}) > 1
         _take_rounds(tracks, plan, report)
         # Weighing waits for every child of the launcher, and makes one run more than an exact count allows.
         if plan.runs is None and can_weigh() and not any(track.left_running for track in tracks):
@@ -152,12 +157,14 @@ class _Track:
         self._probe_seconds = _PROBE_SECONDS[0]
         self._calls = 0
         self._weighed: Outcome | None = None
-        self.left_running = False
+        self.left_running = self.settles = False
         self.runs: list[Run] = []
 
     def sample(self, *, keep: bool = True) -> None:
         plan, counters = self._plan, self._counters
         self._untimed(self._program.prepare)
+        for _ in range(SETTLING_STARTS if self.settles else 0):
+            self._launcher.run(_NOTHING, Streams())
         before = estimate_clock(self._probe_seconds).hz
         start = time.perf_counter()
         with nullcontext() if counters is None else counters:
@@ -172,7 +179,7 @@ class _Track:
         self._untimed(self._program.conclude)
 
     def series(self) -> Amounts:
-        return Amounts.of_calls([run.outcome.seconds for run in self.runs])
+        return Amounts.of_calls([run.outcome.cost for run in self.runs])
 
     def weigh_if_small(self) -> None:
         if any(run.outcome.peak_bytes > run.outcome.floor_bytes for run in self.runs):
