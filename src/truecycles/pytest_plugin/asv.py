@@ -19,6 +19,7 @@ from truecycles.gate.pytest_link import MEMORY_ONLY
 if TYPE_CHECKING:
     from truecycles.pytest_plugin.fixture import Benchmark
 
+_EACH = "For a setup before every call, set `number = 1` or pass --truecycles-setup-each."
 _CACHES = pytest.StashKey[dict[object, tuple[Path, bytes]]]()
 
 
@@ -134,6 +135,8 @@ def _cache(found: AsvBenchmark, config: pytest.Config, folders: pytest.TempPathF
 def _measure(benchmark: Benchmark, call: AsvCall, arguments: tuple[Any, ...], *, each: bool) -> None:
     """With `each`, the setup and teardown run around every call."""
     __tracebackhide__ = True
+    from msgspec.structs import replace
+
     pending = False
 
     def set_up() -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -159,6 +162,9 @@ def _measure(benchmark: Benchmark, call: AsvCall, arguments: tuple[Any, ...], *,
             set_up()
             benchmark(call.function, *arguments)
             tear_down()
+            if result := benchmark.result:
+                advised = [replace(w, remedy=_EACH) if w.code == "mutated-input" else w for w in result.warnings]
+                benchmark.result = replace(result, warnings=advised)
     finally:
         if pending:
             with contextlib.suppress(Exception):  # the first error is the one to show

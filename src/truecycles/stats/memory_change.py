@@ -1,13 +1,14 @@
 """The verdict on a change in peak memory, and the figures of several processes as one."""
 
 from collections.abc import Sequence
+from itertools import cycle, islice
 from statistics import fmean, median_high
 
 from msgspec.structs import replace
 
 from truecycles.results.records import Comparison, MemoryChange, MemoryUse, MemoryVerdict
 from truecycles.stats.ratios import Amounts, blocks
-from truecycles.stats.verdicts import judge
+from truecycles.stats.verdicts import judge, verdict
 
 _WORDS: dict[str, MemoryVerdict] = {"slower": "more", "faster": "less", "same": "same"}
 
@@ -39,20 +40,20 @@ def pool_memory(parts: Sequence[MemoryUse | None]) -> MemoryUse | None:
 
 
 def memory_change(
-    before: Sequence[float], after: Sequence[float], margin: float, *, grain: float, confidence: float = 0.95
+    before: Sequence[float], after: Sequence[float], margin: float, *, grain: float = 0
 ) -> MemoryChange:
-    """From each side's peaks. A change of `grain` bytes or fewer can be the allocator's doing."""
-    pairs = min(len(before), len(after))
-    before, after = before[:pairs], after[:pairs]
-    observed = blocks(Amounts.of_calls(before), Amounts.of_calls(after))
-    ratio, verdict, _ = judge(observed, margin, confidence)
-    if max(abs(new - old) for old, new in zip(before, after, strict=True)) <= grain and pairs > 1:
-        verdict = "same"
+    """From each side's peaks. However often they repeat, a difference is known only to `grain` bytes."""
+    pairs = max(len(before), len(after), 2) if grain else min(len(before), len(after))
+    sides = (Amounts.of_calls(list(islice(cycle(peaks), pairs))) for peaks in (before, after))
+    ratio, found, _ = judge(blocks(*sides), margin)
+    old, difference = fmean(before), fmean(after) - fmean(before)
     value, low, high = ratio[:3] if ratio else (None,) * 3
+    if ratio and grain:
+        low = max(min(ratio.low, ratio.value - grain / old), ratio.value / 1000)
+        high = max(ratio.high, ratio.value + grain / old)
+        found = verdict(ratio.value, low, high, margin)
+    elif not ratio and pairs > 1 and max(*before, *after) <= grain:
+        found = "same"
     return MemoryChange(
-        ratio=value,
-        low=low,
-        high=high,
-        difference=fmean(after) - fmean(before),
-        verdict=_WORDS.get(verdict, "inconclusive"),
+        ratio=value, low=low, high=high, difference=difference, verdict=_WORDS.get(found, "inconclusive")
     )
