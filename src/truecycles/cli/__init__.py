@@ -14,7 +14,8 @@ from truecycles.text import printable
 COMMANDS = {
     "bench": "measure Python statements; several are compared with the first",
     "run": "measure whole programs; several are compared with the first",
-    "gate": "check whether the working tree's benchmarks are slower than at a revision",
+    "gate": "check whether benchmarks are slower than at a revision",
+    "bisect": "find the commit that slowed a benchmark",
     "show": "print, compare or export saved results",
     "cpu": "describe this processor or a recording, or contrast two",
     "freq": "show the effective clock of each CPU",

@@ -9,7 +9,7 @@ from truecycles.gate.messages import Collected
 from truecycles.gate.pairs import Pair
 from truecycles.gate.proof import Proof
 from truecycles.gate.renames import defines, find_renames
-from truecycles.gate.sides import Side, Workshop
+from truecycles.gate.sides import GateSide, Workshop
 from truecycles.gate.trees import Tree, benchmark_files
 from truecycles.gate.workers import Workers
 from truecycles.results.findings import Finding
@@ -32,16 +32,16 @@ class Catalogue:
     files: list[str]
     """The modules that hold them, in either revision."""
     shared: set[str]
+    newest: Tree
     editions: list[Edition]
     """To be tried in this order, until both sides can run a benchmark."""
     plugins: list[list[str] | None]
     findings: list[Finding]
     """Of what cannot be run at all."""
 
-    def put(self, edition: Edition, sides: tuple[Side, Side]) -> None:
-        newest = self.editions[0].candidate
+    def put(self, edition: Edition, sides: tuple[GateSide, GateSide]) -> None:
         for side, source in zip(sides, edition, strict=True):
-            _lend(side.tree, source, newest, self.shared, set(self.tests.values()))
+            _lend(side.tree, source, self.newest, self.shared, set(self.tests.values()))
 
 
 def discover(workshop: Workshop, workers: Workers) -> Catalogue:
@@ -80,6 +80,7 @@ def discover(workshop: Workshop, workers: Workers) -> Catalogue:
         renames=renames,
         files=sorted(modules),
         shared=shared,
+        newest=new,
         editions=[Edition(new, new), *([Edition(old, old), Edition(old, new)] if differ else [])],
         plugins=[(former or today).plugins, today.plugins],
         findings=[

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from truecycles.errors import InputError
@@ -109,6 +110,18 @@ def line_between(root: Path, good: str, bad: str) -> list[str]:
     while line[-1] in parents:
         line.append(next(parent for parent in parents[line[-1]] if parent in parents or parent == good))
     return line[::-1] if parents else []
+
+
+def fork_point(root: Path, one: str, other: str) -> str | None:
+    try:
+        return git(root, "merge-base", one, other)
+    except InputError:  # their histories are unrelated
+        return None
+
+
+def subjects(root: Path, commits: Iterable[str]) -> dict[str, str]:
+    listing = git(root, "log", "--no-walk", "--no-show-signature", "-z", "--format=%H %s", *commits, "--")
+    return dict(entry.partition(" ")[::2] for entry in _entries(listing))
 
 
 def working_files(root: Path) -> list[str]:

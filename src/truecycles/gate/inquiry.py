@@ -32,7 +32,12 @@ _ALONE_SECONDS = 0.1
 
 class Inquiry:
     def __init__(
-        self, workshop: Workshop, workers: Workers, catalogue: Catalogue, evidence: Iterable[Evidence]
+        self,
+        workshop: Workshop,
+        workers: Workers,
+        catalogue: Catalogue,
+        evidence: Iterable[Evidence],
+        title: str = "",
     ) -> None:
         self.evidence = {each.name: each for each in evidence}
         self.findings: dict[str, Finding] = {}
@@ -40,9 +45,10 @@ class Inquiry:
         """In which each benchmark was measured."""
         self.alone: dict[str, Result] = {}
         """The candidate's result for each that the baseline could not run."""
-        self._workshop, self._workers, self._catalogue = workshop, workers, catalogue
+        self._workshop, self._workers, self.catalogue = workshop, workers, catalogue
         self._proof = Proof(workshop, workers, catalogue.shared)
         self._old, self._new = (side.tree for side in workers.sides)
+        self._title = title
         self._open: list[str] = []
         self._put_off: dict[str, Finding] = {}
         """What to report for each, unless a later edition runs on both sides."""
@@ -58,12 +64,12 @@ class Inquiry:
         """Returns the notes for the report."""
         self._started, names = time.monotonic(), list(self.evidence)
         share = min(self._budget / len(names) / _SCOUTING_SHARE, _LONGEST_SCOUTING_SECONDS)
-        for edition in self._catalogue.editions:
+        for edition in self.catalogue.editions:
             self._edition, self._open = edition, list(names)
-            self._catalogue.put(edition, self._workers.sides)
+            self.catalogue.put(edition, self._workers.sides)
             self._scouting |= {name: Scouting(share, len(self.evidence)) for name in names}
             self._add_pairs()
-            if edition is self._catalogue.editions[0]:
+            if edition.baseline is self.catalogue.newest:
                 self._try_alone()
             if not (names := [name for name in self._put_off if name not in self.findings]):
                 break
@@ -71,13 +77,13 @@ class Inquiry:
         return [*self._proof.conclude(), *self._notes()]
 
     def _notes(self) -> Iterable[str]:
-        for edition in self._catalogue.editions[1:]:
+        for edition in self.catalogue.editions[1:]:
             names = [name.partition("::")[2] for name, used in self.editions.items() if used == edition]
             if names and edition.baseline is edition.candidate:
                 yield f"{listed(names)} ran as written {edition.baseline.label} on both sides."
             elif names:
                 yield f"Each side ran its own version of {listed(names)}, as neither can run the other's."
-        if renames := self._catalogue.renames:
+        if renames := self.catalogue.renames:
             yield f"Renamed: {listed([f'{old} to {new}' for old, new in renames.items()])}."
         if unmeasured := self._unmeasured:
             count = f"{len(unmeasured)} skipped on both sides, or with nothing to measure"
@@ -141,18 +147,18 @@ class Inquiry:
         elif not outcome.result:
             self._unmeasured.append(name)
             del self._put_off[name]
-        elif name not in self._catalogue.old or self._put_off[name].verdict == "missing":
+        elif name not in self.catalogue.old or self._put_off[name].verdict == "missing":
             self.alone[name] = outcome.result
             finding = replace(self._put_off[name], verdict="new", after=gating.cost_of([outcome.result]))
             self._put_off[name] = finding
-            if name not in self._catalogue.old:
+            if name not in self.catalogue.old:
                 self._close(finding)
 
     def _show_progress(self, name: str) -> None:
         pairs = [len(self.evidence[each].pairs) for each in self._open]
         left = sum(gating.FEWEST_PAIRS / (gating.FEWEST_PAIRS + count) for count in pairs)
         text = f"pair {len(self.evidence[name].pairs) + 1}, {len(pairs)} of {len(self.evidence)} undecided"
-        self._workshop.progress(text, 1 - left / len(self.evidence))
+        self._workshop.progress(self._title + text, 1 - left / len(self.evidence))
 
     def _drop_absent(self, names: list[str], collected: Collected, index: int) -> None:
         side = self._workers.sides[index]
@@ -201,7 +207,7 @@ class Inquiry:
     def _report(self, name: str, verdict: GateVerdict, problem: str, candidate: bool | None = None) -> None:
         """`candidate` says which side cannot run it, if the other's benchmark files may be why."""
         finding = Finding(name=name, verdict=verdict, problem=problem)
-        own = candidate and self._edition.candidate is self._catalogue.editions[0].candidate
+        own = candidate and self._edition.candidate is self.catalogue.newest
         if candidate is None or own or self.evidence[name].pairs:
             self._close(finding)
         else:

@@ -18,7 +18,7 @@ from truecycles.gate import git
 from truecycles.gate.environments import PACKAGE
 from truecycles.gate.imports import is_library, is_within
 from truecycles.gate.messages import Brief, Loaded
-from truecycles.gate.sides import Side, Workshop
+from truecycles.gate.sides import GateSide, Workshop
 from truecycles.gate.trees import TEST_FOLDERS, vendored_copies, without_litter
 from truecycles.gate.workers import Workers
 
@@ -66,7 +66,7 @@ class Proof:
         self._binaries = [p for p in without_litter(untracked) if is_library(p) and not p.startswith(ours)]
         self._installed_from = functools.cache(self._find_installed)
 
-    def take(self, side: Side, loaded: Loaded) -> None:
+    def take(self, side: GateSide, loaded: Loaded) -> None:
         """Raises InputError, with the remedy, if the side has run code that is not its own."""
         seen = self._seen[side]
         for report in loaded, *self._children(side, isolated=loaded.isolated):
@@ -102,7 +102,7 @@ class Proof:
             notes.append(f"Both sides ran without the compiled {listed(absent)}. See --install.")
         return notes
 
-    def _place(self, side: Side, name: str | None, file: str) -> None:
+    def _place(self, side: GateSide, name: str | None, file: str) -> None:
         seen, real = self._seen[side], os.path.realpath(file)
         brief, installed = seen.brief, Path(os.path.relpath(file, side.environment.site or os.sep)).as_posix()
         if is_within(file, brief.root):
@@ -159,7 +159,7 @@ class Proof:
                     files.update(str(site / file) for file in each.files or ())
         return files
 
-    def _children(self, side: Side, *, isolated: bool) -> Iterator[Loaded]:
+    def _children(self, side: GateSide, *, isolated: bool) -> Iterator[Loaded]:
         seen = self._seen[side]
         for file in Path(seen.brief.children).glob("*.loaded"):
             with contextlib.suppress(SyntaxError):  # it is still being written
@@ -170,7 +170,7 @@ class Proof:
             seen.isolated = True
             self._check_isolated(side)
 
-    def _check_isolated(self, side: Side) -> None:
+    def _check_isolated(self, side: GateSide) -> None:
         """Such a child says nothing, so ask what it could have imported."""
         paths = [PurePosixPath(path) for path in self._changed if path.endswith((".py", *_COMPILED))]
         names = {part for path in paths for part in (*path.parts[:-1], path.stem) if part.isidentifier()}
@@ -185,7 +185,7 @@ class Proof:
                     f"both sides would import {name} from {file}; add --install"
                 )
 
-    def _check_binaries(self, side: Side) -> None:
+    def _check_binaries(self, side: GateSide) -> None:
         """A library that was built in the working tree is not copied, and a fallback may hide that."""
         seen = self._seen[side]
         for path in self._binaries:

@@ -11,7 +11,7 @@ from truecycles.gate import git
 from truecycles.gate.catalogue import discover
 from truecycles.gate.inquiry import Inquiry
 from truecycles.gate.janitor import Scratch
-from truecycles.gate.sides import Progress, Request, Workshop
+from truecycles.gate.sides import GateSide, Progress, Request, Workshop
 from truecycles.gate.workers import Workers
 from truecycles.results.findings import Finding, GateRecord, GateReport
 from truecycles.results.provenance import source_text
@@ -27,32 +27,35 @@ def gate(
     revision: str, candidate: str | None, request: Request, progress: Progress
 ) -> tuple[GateReport, Inquiry]:
     """With no candidate, it is the working tree."""
-    started = time.monotonic()
     with Scratch() as scratch:
         workshop = Workshop(scratch, request, progress)
         commit = git.find_commit(workshop.origin, revision)
         newer = None if candidate is None else git.find_commit(workshop.origin, candidate)
-        old = workshop.side(commit, f"at {revision}", request.base_python)
-        new = workshop.side(newer, f"at {candidate}" if newer else "in the working tree", request.python)
-        with closing(Workers(workshop, old, new)) as workers:
-            catalogue = discover(workshop, workers)
-            evidence = (Evidence(name, request.threshold, UNEVEN) for name in catalogue.tests)
-            inquiry = Inquiry(workshop, workers, catalogue, evidence)
-            notes = inquiry.measure()
+        old = workshop.side(commit, revision, request.base_python)
+        return judge_sides(workshop, old, workshop.side(newer, candidate, request.python))
+
+
+def judge_sides(workshop: Workshop, old: GateSide, new: GateSide) -> tuple[GateReport, Inquiry]:
+    threshold = workshop.request.threshold
+    with closing(Workers(workshop, old, new)) as workers:
+        catalogue = discover(workshop, workers)
+        evidence = (Evidence(name, threshold, UNEVEN) for name in catalogue.tests)
+        inquiry = Inquiry(workshop, workers, catalogue, evidence)
+        notes = inquiry.measure()
     findings = [inquiry.findings[name] for name in catalogue.tests if name in inquiry.findings]
     if not (findings := findings + catalogue.findings):
         raise InputError("no benchmark was measured: each was skipped, or never called `benchmark`")
     pairs = [pair for each in inquiry.evidence.values() for pair in each.pairs]
     results = [after for _, after in pairs] or list(inquiry.alone.values())
     report = GateReport(
-        revision=revision,
-        commit=commit,
-        candidate=candidate,
-        candidate_commit=newer,
-        threshold=request.threshold,
+        revision=old.revision or "",
+        commit=old.tree.commit or "",
+        candidate=new.revision,
+        candidate_commit=new.tree.commit,
+        threshold=threshold,
         findings=sorted(findings, key=_importance),
         notes=notes,
-        seconds=round(time.monotonic() - started, 1),
+        seconds=round(time.monotonic() - workshop.started, 1),
         cycles=source_text(results) if results else None,
         machine=results[0].machine if results else None,
         base_python=pairs[0][0].machine.python if pairs else None,

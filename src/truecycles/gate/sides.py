@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import time
 import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -52,7 +53,9 @@ class Request:
 
 
 @dataclass(eq=False)
-class Side:
+class GateSide:
+    revision: str | None
+    """As the user wrote it. None is the working tree."""
     tree: Tree
     environment: Environment
     installed: set[str] = field(default_factory=set)
@@ -62,6 +65,7 @@ class Side:
 class Workshop:
     def __init__(self, scratch: Scratch, request: Request, progress: Progress) -> None:
         self.scratch, self.request, self.progress = scratch, request, progress
+        self.started = time.monotonic()
         here = Path.cwd().resolve()
         self.origin = git.find_root(here)
         self.folder = here.relative_to(self.origin)
@@ -78,8 +82,8 @@ class Workshop:
         self._cache = WheelCache()
         self._made = 0
 
-    def side(self, commit: str | None, label: str, python: str | None) -> Side:
-        """With no commit, of the working tree."""
+    def side(self, commit: str | None, revision: str | None, python: str | None) -> GateSide:
+        label = f"at {revision}" if revision else "in the working tree"
         label += f" with {python}" if python and python != self.request.base_python else ""
         # Paths of equal length, since a longer one would shift everything that is allocated after it.
         self._made += 1
@@ -89,7 +93,7 @@ class Workshop:
         except InputError as error:
             raise Unbuilt(str(error)) from None
         tree.add_generated(self.generated)
-        side = Side(tree, self._environments[python])
+        side = GateSide(revision, tree, self._environments[python])
         if command := self.request.build:
             self.progress(f"building {label}")
             git.lend_history(self.origin, self._head(tree), tree.root)
@@ -101,11 +105,11 @@ class Workshop:
             self._install(side)
         return side
 
-    def discard(self, side: Side) -> None:
+    def discard(self, side: GateSide) -> None:
         for folder in self.scratch.folder.glob(f"{side.tree.root.name}*"):
             shutil.rmtree(folder, ignore_errors=True)
 
-    def _install(self, side: Side) -> None:
+    def _install(self, side: GateSide) -> None:
         tree, base, scratch = side.tree, side.environment, self.scratch
         home = tree.root.with_suffix(".env")
         # Installing pip takes seconds, but ours may be too old for another version of Python.
@@ -137,7 +141,7 @@ class Workshop:
             )
         return None
 
-    def _wheel(self, side: Side, project: Path) -> Path:
+    def _wheel(self, side: GateSide, project: Path) -> Path:
         tree, scratch = side.tree, self.scratch
         version = git.git(self.origin, "describe", "--tags", "--always", "--long", self._head(tree))
         kept = self._cache.folder_for(sorted(tree.files.items()), version, side.environment.build, project)
@@ -172,7 +176,7 @@ class Workshop:
         return tree.commit or git.find_commit(self.origin, "HEAD")
 
 
-def _overlay(side: Side) -> None:
+def _overlay(side: GateSide) -> None:
     """Copy the installed files over their sources, which pytest and `python -m` may well find first."""
     site, homes = Path(side.environment.site), dict[str, str]()
     by_name: dict[str, list[str]] = {}

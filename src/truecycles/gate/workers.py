@@ -12,7 +12,7 @@ from truecycles.gate import imports
 from truecycles.gate.environments import PACKAGE, our_environment
 from truecycles.gate.lines import Line
 from truecycles.gate.messages import Brief, Report
-from truecycles.gate.sides import Side, Workshop
+from truecycles.gate.sides import GateSide, Workshop
 from truecycles.gate.trees import vendored_copies
 from truecycles.runners.workers.protocol import pipes_for_workers, python_command
 
@@ -21,7 +21,7 @@ _PAIRS_WITH_OWN_PARENTS = 10
 
 
 class Workers:
-    def __init__(self, workshop: Workshop, baseline: Side, candidate: Side) -> None:
+    def __init__(self, workshop: Workshop, baseline: GateSide, candidate: GateSide) -> None:
         self.sides = baseline, candidate
         self.files: list[str] = []
         self.aliases: dict[str, str] = {}
@@ -30,8 +30,8 @@ class Workers:
         self._command = ["-X", "faulthandler", *words]
         self._workshop, self._scratch = workshop, workshop.scratch
         self._shuffler = random.Random()
-        self._plugins: dict[Side, list[str]] = {}
-        self._lines: dict[Side, Line] = {}
+        self._plugins: dict[GateSide, list[str]] = {}
+        self._lines: dict[GateSide, Line] = {}
         self._pairs = self._pairs_left = 0
         for side in self.sides:
             brief = self.brief(side)
@@ -45,7 +45,7 @@ class Workers:
             self._plugins = {side: names or [] for side, names in zip(self.sides, plugins, strict=True)}
 
     @contextmanager
-    def started(self, sides: Sequence[Side]) -> Iterator[list[Line]]:
+    def started(self, sides: Sequence[GateSide]) -> Iterator[list[Line]]:
         """The lines to a new worker on each of these sides."""
         reusable = False
         try:
@@ -72,7 +72,7 @@ class Workers:
         for line in lines:
             line.close()
 
-    def brief(self, side: Side) -> Brief:
+    def brief(self, side: GateSide) -> Brief:
         origin, request, root = self._workshop.origin, self._workshop.request, side.tree.root
         here = root / self._workshop.folder
         roots = [*(here / path for path in request.paths), here / "src", here, root / "src", root]
@@ -97,7 +97,7 @@ class Workers:
             aliases=self.aliases,
         )
 
-    def _start(self, sides: list[Side]) -> None:
+    def _start(self, sides: list[GateSide]) -> None:
         # One hash seed for both sides, so that its luck cancels.
         variables = {"PYTHONHASHSEED": str(self._shuffler.randrange(1, 2**32))} | os.environ
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
@@ -106,7 +106,7 @@ class Workers:
         for group in [sides] if together else [[side] for side in sides]:
             self._run(group, variables)
 
-    def _run(self, sides: list[Side], variables: dict[str, str]) -> None:
+    def _run(self, sides: list[GateSide], variables: dict[str, str]) -> None:
         """Start one process, with a line for each side."""
         environment, plugins = sides[0].environment, self._plugins.get(sides[0], [])
         path = [*_inherited_path(), *environment.loans] if plugins else self.brief(sides[0]).python_path

@@ -101,3 +101,35 @@ class GateRecord(Suite, frozen=True, kw_only=True, tag="gate"):
     """What `gate --save` writes: a comparison for each benchmark, or a result if it is new."""
 
     gate: GateReport
+
+
+class BisectStep(Struct, frozen=True, kw_only=True):
+    """One commit against an earlier one, with a 95% interval. It has a problem if it was skipped."""
+
+    commit: str
+    against: str
+    ratio: float | None = None
+    low: float | None = None
+    high: float | None = None
+    pairs: int = 0
+    problem: str | None = None
+
+
+class Bisection(Struct, frozen=True, kw_only=True):
+    good: str
+    bad: str
+    outcome: Literal["found", "spread", "skipped", "no-slowdown"]
+    benchmark: str | None = None
+    culprit: str | None = None
+    candidates: list[str] = []
+    """Oldest first. With no culprit, the commits among which the slowdown lies."""
+    whole: BisectStep | None = None
+    """Bad against good."""
+    own: BisectStep | None = None
+    """The culprit against the commit before it."""
+    steps: list[BisectStep] = []
+    subjects: dict[str, str] = {}
+    """The first line of each commit's message."""
+    gate: GateReport
+    """All the benchmarks, bad against good."""
+    seconds: float = 0

@@ -44,6 +44,11 @@ class Evidence:
         if after.test and after.test.threshold is not None:
             self.threshold = after.test.threshold
 
+    def take_over(self, earlier: "Evidence") -> None:
+        """Count its pairs too."""
+        for pair, observed in zip(earlier.pairs, earlier._blocks, strict=True):
+            self.add(*pair, observed)
+
     def early_finding(self, benchmarks: int) -> Finding | None:
         """One that more pairs would not overturn: its whole interval is on one side of the threshold."""
         if len(self.pairs) not in LOOKS:
@@ -60,7 +65,11 @@ class Evidence:
 
     def find(self, error: float) -> Finding:
         """With intervals that miss by that chance."""
-        finding, first = self._later_calls(error), self._first_calls(error)
+        codes = {w.code for side in zip(*self.pairs, strict=True) for w in _usual_warnings(side)}
+        finding, first = (
+            self._later_calls(error),
+            self.first_calls(error) if codes & _WORK_DONE_ONCE else None,
+        )
         if first and first.verdict != "pass" and finding.verdict != "regression":
             finding = replace(finding, verdict=first.verdict, improved=False)
         return replace(finding, first_call=first)
@@ -82,10 +91,9 @@ class Evidence:
         results = [replace(before, name="baseline"), replace(after, warnings=finding.warnings)]
         return Comparison(results=results, changes=[change], margin=self.threshold)
 
-    def _first_calls(self, error: float) -> FirstCalls | None:
-        codes = {w.code for side in zip(*self.pairs, strict=True) for w in _usual_warnings(side)}
+    def first_calls(self, error: float) -> FirstCalls | None:
         times = [(old.first_call or 0, new.first_call or 0) for old, new in self.pairs]
-        if not codes & _WORK_DONE_ONCE or min(map(min, times)) <= 0:
+        if min(map(min, times)) <= 0:
             return None
         blocks = [Block(old, 1, new, 1, math.log(new / old)) for old, new in times]
         strict, loose = (estimate_ratio(blocks, 1 - each, self.threshold) for each in (error, _ERROR))

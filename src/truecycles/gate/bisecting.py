@@ -1,0 +1,204 @@
+"""Finds the commit that slowed a benchmark: the size of the change first, then halving against half of it."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from contextlib import closing
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from truecycles.errors import InputError
+from truecycles.gate import git
+from truecycles.gate.inquiry import Inquiry
+from truecycles.gate.janitor import Scratch
+from truecycles.gate.run import judge_sides
+from truecycles.gate.sides import GateSide, Progress, Request, Unbuilt, Workshop
+from truecycles.gate.workers import Workers
+from truecycles.results.findings import Bisection, BisectStep, Finding
+from truecycles.stats.gating import Evidence
+from truecycles.stats.intervals import Estimate
+from truecycles.validity.samples import UNEVEN
+
+LOOKS = (3, 4, 6, 8, 12, 16, 24)
+"""The numbers of pairs at which a step may stop. At the last, it goes by its estimate."""
+_ERROR = 0.05
+_SIZED = 1 / 5
+"""The whole change is measured to within this share of itself."""
+_CULPRITS_SHARE = 2 / 3
+_TAIL = 1 / 8
+"""Of a slowdown that is spread, this share may come before the candidates, and as much after them."""
+
+_Settled = Callable[[Estimate], bool]
+
+
+def bisect(good: str, bad: str, request: Request, progress: Progress) -> tuple[Bisection, Inquiry]:
+    """The inquiry is that of all the benchmarks, bad against good."""
+    with Scratch() as scratch:
+        workshop = Workshop(scratch, request, progress)
+        first, last = (git.find_commit(workshop.origin, revision) for revision in (good, bad))
+        if not git.line_between(workshop.origin, first, last):
+            raise InputError(f"{good} must be an ancestor of {bad}, with the history between them fetched")
+        ends = workshop.side(first, good, request.python), workshop.side(last, bad, request.python)
+        report, inquiry = judge_sides(workshop, *ends)
+        found = Bisection(good=first, bad=last, outcome="no-slowdown", gate=report)
+        if slower := [f for f in report.findings if f.verdict == "regression" and f.decisive.ratio]:
+            search = _Search(workshop, inquiry, slower[0], dict(zip((first, last), ends, strict=True)))
+            found = search.conclude(found)
+        commits = {first, last, *found.candidates, *(step.commit for step in found.steps)}
+        subjects = git.subjects(workshop.origin, commits)
+    return replace(found, subjects=subjects, seconds=round(time.monotonic() - workshop.started, 1)), inquiry
+
+
+class _Blame(NamedTuple):
+    outcome: Literal["found", "spread", "skipped"]
+    commits: list[str]
+    own: BisectStep | None = None
+
+
+class _Trial(Evidence):
+    """Stops once `settled` accepts the logarithm of the ratio."""
+
+    def __init__(self, finding: Finding, settled: _Settled) -> None:
+        super().__init__(finding.name, finding.threshold or 0, UNEVEN)
+        self.of_first_calls = finding.decisive is not finding
+        self._settled = settled
+
+    def early_finding(self, benchmarks: int) -> Finding | None:
+        if len(self.pairs) in LOOKS and (len(self.pairs) == LOOKS[-1] or self.is_settled()):
+            return self.find(_ERROR)
+        return None
+
+    def is_settled(self) -> bool:
+        logs = self.logs()
+        return not logs or self._settled(logs)
+
+    def logs(self) -> Estimate | None:
+        if len(self.pairs) < 2:
+            return None
+        finding = self.find(_ERROR)
+        change = self.first_calls(_ERROR) if self.of_first_calls else finding
+        if change and change.ratio and change.low and change.high:
+            return Estimate(*map(math.log, (change.ratio, change.low, change.high)))
+        # A side is too quick for a ratio, which the other then only has to be clearly on one side of.
+        bound = -1.0 if finding.improved else 10.0 if finding.verdict == "regression" else 0.0
+        return Estimate(bound, bound, bound)
+
+
+class _Search:
+    def __init__(
+        self, workshop: Workshop, first: Inquiry, finding: Finding, ends: dict[str, GateSide]
+    ) -> None:
+        self._workshop, self._finding, self._ends = workshop, finding, list(ends)
+        self._sides: dict[str, GateSide] = dict(ends)
+        self._skipped: set[str] = set()
+        self._catalogue, used = first.catalogue, first.editions[finding.name]
+        self._editions = sorted(first.catalogue.editions, key=lambda edition: edition != used)
+        self._trials: dict[tuple[str, str], _Trial] = {}
+        self._trials[self._ends[0], self._ends[1]] = whole = _Trial(finding, _is_sized)
+        whole.take_over(first.evidence[finding.name])
+        self._steps: dict[tuple[str, str], BisectStep] = {}
+
+    def conclude(self, found: Bisection) -> Bisection:
+        whole = self._measure(found.good, found.bad, _is_sized)
+        found = replace(found, benchmark=self._finding.name, whole=self._steps[found.good, found.bad])
+        if not whole or whole.low <= 0:
+            return found
+        outcome, commits, own = self._blame(found.good, found.bad, whole.value)
+        culprit = commits[0] if outcome == "found" else None
+        steps = list(self._steps.values())
+        return replace(found, outcome=outcome, culprit=culprit, candidates=commits, own=own, steps=steps)
+
+    def _blame(self, good: str, bad: str, size: float) -> _Blame:
+        line = git.line_between(self._workshop.origin, good, bad)
+        low, high = self._cross(line, size / 2, lambda logs: logs.value)
+        most = size * _CULPRITS_SHARE
+        step = self._measure(line[low], line[high], _decides(most))
+        if not step or step.value < most:
+            low = self._cross(line[: high + 1], size * _TAIL, lambda logs: logs.high)[0]
+            high = self._cross(line, size * (1 - _TAIL), lambda logs: logs.low, start=high - 1)[1]
+            return _Blame("spread", line[low + 1 : high + 1])
+        if high > low + 1:
+            return _Blame("skipped", line[low + 1 : high + 1])
+        merged = self._blame_merged(line[low], line[high], step.value)
+        return merged or _Blame("found", [line[high]], self._steps[line[low], line[high]])
+
+    def _blame_merged(self, before: str, merge: str, size: float) -> _Blame | None:
+        """Go on in the branch that a merge brought in, if that has the slowdown by itself."""
+        origin, most = self._workshop.origin, size * _CULPRITS_SHARE
+        for tip in git.git(origin, "rev-parse", f"{merge}^@").split():
+            fork = git.fork_point(origin, before, tip)
+            if (
+                fork
+                and fork != tip
+                and (own := self._measure(fork, tip, _decides(most)))
+                and own.value > most
+            ):
+                return self._blame(fork, tip, own.value)
+        return None
+
+    def _cross(
+        self, line: list[str], level: float, reading: Callable[[Estimate], float], start: int = 0
+    ) -> tuple[int, int]:
+        """The places of a commit below the level and one above it, with only skipped ones between."""
+        low, high = start, len(line) - 1
+        while inner := [place for place in range(low + 1, high) if line[place] not in self._skipped]:
+            known = [place for place in inner if (line[0], line[place]) in self._trials]
+            place = min(known or inner, key=lambda place: abs(2 * place - low - high))
+            self._keep_only(line[0], line[low], line[place], line[high])
+            if logs := self._measure(line[0], line[place], _decides(level)):
+                low, high = (low, place) if reading(logs) > level else (place, high)
+            else:
+                self._skipped.add(line[place])
+        return low, high
+
+    def _measure(self, old: str, new: str, settled: _Settled) -> Estimate | None:
+        """The logarithm of new over old, or None if either can't be measured. Earlier pairs count too."""
+        trial, problem = _Trial(self._finding, settled), None
+        if earlier := self._trials.get((old, new)):
+            trial.take_over(earlier)
+        if not earlier or not (trial.is_settled() or len(trial.pairs) >= LOOKS[-1]):
+            try:
+                problem = self._add_pairs(self._side(old), self._side(new), trial)
+            except Unbuilt as error:
+                problem = str(error)
+        step, logs = BisectStep(commit=new, against=old, problem=problem), None if problem else trial.logs()
+        if logs:
+            self._trials[old, new] = trial
+            ratio, low, high = map(math.exp, logs)
+            step = replace(step, ratio=ratio, low=low, high=high, pairs=len(trial.pairs))
+        self._steps[old, new] = step
+        return logs
+
+    def _add_pairs(self, old: GateSide, new: GateSide, trial: _Trial) -> str | None:
+        """Returns the problem, if there is one."""
+        problem = None
+        for edition in self._editions:
+            catalogue = dataclasses.replace(self._catalogue, editions=[edition])
+            with closing(Workers(self._workshop, old, new)) as workers:
+                inquiry = Inquiry(self._workshop, workers, catalogue, [trial], f"{new.revision}: ")
+                inquiry.measure()
+            if (finding := inquiry.findings.get(trial.name)) and finding.pairs:
+                return None
+            problem = problem or (finding and finding.problem)
+            if trial.pairs:
+                break
+        return problem or "It could not be measured."
+
+    def _side(self, commit: str) -> GateSide:
+        if commit not in self._sides:
+            self._sides[commit] = self._workshop.side(commit, commit[:8], self._workshop.request.python)
+        return self._sides[commit]
+
+    def _keep_only(self, *commits: str) -> None:
+        for commit in self._sides.keys() - {*commits, *self._ends}:
+            self._workshop.discard(self._sides.pop(commit))
+
+
+def _is_sized(logs: Estimate) -> bool:
+    return logs.high - logs.value <= _SIZED * logs.value
+
+
+def _decides(level: float) -> _Settled:
+    return lambda logs: not logs.low <= level <= logs.high
