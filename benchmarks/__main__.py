@@ -23,7 +23,16 @@ SECTIONS = [
     "storage",
     "peers",
 ]
-SLOW_SECTIONS = ["oracle", "oracle_peers", "oracle_gate", "constants", "intervals", "gate"]
+SLOW_SECTIONS = [
+    "oracle",
+    "oracle_peers",
+    "oracle_gate",
+    "constants",
+    "intervals",
+    "gate",
+    "gate_suite",
+    "bisecting",
+]
 
 
 def main() -> int:

@@ -4,9 +4,11 @@ import math
 import random
 
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 
 import truecycles as tc
+from truecycles.records import Caveat
 from truecycles.stats import gating
 from truecycles.stats.intervals import TRIMMED, Estimate, trimmed_interval
 from truecycles.stats.ratios import Amounts, Block, block
@@ -69,8 +71,29 @@ def test_looking_early_keeps_wrong_verdicts_rare(simulate):
         return shuffler.gauss(0, 0.08 if shuffler.random() < 0.1 else 0.03)
 
     # Each of five benchmarks may spend 1% on intervals that miss, so 0.5% on either side.
-    assert [simulate(0, noise).verdict for _ in range(2000)].count("regression") <= 20
-    assert [simulate(0.02, noise).verdict for _ in range(2000)].count("pass") <= 20
+    for change, wrong in (0, "regression"), (0.02, "pass"):
+        verdicts = [simulate(change, noise).verdict for _ in range(4000)]
+        assert verdicts.count(wrong) <= 0.005 * len(verdicts)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict"),
+    [
+        (20e-3, 22e-3, "regression"),
+        (20e-3, 20e-3, "pass"),
+        (20e-6, 26e-6, "pass"),
+        (20e-6, 200e-6, "regression"),
+    ],
+)
+def test_noisy_first_calls_count_where_they_do_the_work(machine, before, after, verdict):
+    base, shuffler = tc.bench(lambda: machine.spend(30_000), rounds=2, batch=1), random.Random(3)
+    for codes, expected in (["first-call"], verdict), ([], "pass"):
+        evidence, warnings = gating.Evidence("name", 0.02, UNEVEN), [Caveat(code, "", "") for code in codes]
+        for _ in range(15):
+            times = (each * shuffler.gauss(1, 0.03) for each in (before, after))
+            pair = [replace(base, first_call=seconds, warnings=warnings) for seconds in times]
+            evidence.add(*pair, Block(1e-5, 1, 1e-5, 1, 0))
+        assert evidence.early_finding(5).verdict == expected
 
 
 def test_more_benchmarks_widen_each_interval(machine):

@@ -163,7 +163,9 @@ def _measure(benchmark: Benchmark, call: AsvCall, arguments: tuple[Any, ...], *,
             benchmark(call.function, *arguments)
             tear_down()
             if result := benchmark.result:
-                advised = [replace(w, remedy=_EACH) if w.code == "mutated-input" else w for w in result.warnings]
+                advised = [
+                    replace(w, remedy=_EACH) if w.code == "mutated-input" else w for w in result.warnings
+                ]
                 benchmark.result = replace(result, warnings=advised)
     finally:
         if pending:
