@@ -20,9 +20,9 @@ from truecycles.gate.messages import Brief, Collected, Ended, Finished, Loaded, 
 from truecycles.gate.pytest_link import LINK, GateLink, is_benchmark
 from truecycles.results.labels import encodable, plain
 from truecycles.results.records import Result
-from truecycles.runners.workers.heap import stir_heap
 from truecycles.runners.workers.protocol import Pipes, inherited_descriptors
 from truecycles.runners.workers.serving import Parent
+from truecycles.sampling.heap import stir_heap
 from truecycles.sampling.machine import this_machine
 
 _MESSAGE_LENGTH = 2000

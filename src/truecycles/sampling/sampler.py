@@ -27,7 +27,7 @@ _MAX_RESTARTS = 4
 _ALWAYS_PROBED = 30
 PROBED_ROUNDS = 3
 """A comparison probes one round in this many, and spends the time saved on more pairs."""
-MOVE_SHARE = 1 / 8
+MOVE_SHARE = 1 / 4
 EXACT_TURNS = 100
 CALLS_BETWEEN_COLLECTIONS = 8
 

@@ -65,6 +65,11 @@ class Leads:
         else:
             usual = max(recent[max(sign_test_rank(len(recent), 0.99), 1) - 1], 0)
         whole = Totals(0, 0, 0, 0, (0,) * len(batch.counts))
-        whole.add(batch)
-        whole.add(lead, 1 - usual / lead.cost if lead.cost > abs(usual) else 1)
+        # Where nothing stands out, the batch speaks for both, and no error in `usual` can add up.
+        if lead.calls == batch.calls and abs(excess - usual) < min(lead.cost - usual, batch.cost):
+            whole.add(batch, 2)
+            whole.calls += lead.calls
+        else:
+            whole.add(batch)
+            whole.add(lead, 1 - usual / lead.cost if lead.cost > abs(usual) else 1)
         return whole

@@ -9,6 +9,7 @@ from statistics import median
 
 from truecycles.options import Options
 from truecycles.sampling.garbage import collections, set_collector
+from truecycles.sampling.heap import stir_heap
 from truecycles.sampling.instrument import Instrument, Reading, cost_of
 from truecycles.sampling.samples import Leads, Sample, Totals
 from truecycles.sampling.turns import Alignment, Lap, Pace, Thinned, Turn
@@ -165,6 +166,7 @@ class Track:
         size = min(turn.calls, self._options.batch or self._largest_batch())
         batches = round(turn.calls / size)
         if turn.move:
+            stir_heap()
             self.target.relocate(self._call_ticks / tick_hz)
         lead, ready, lead_size = None, None, size + (self._shuffler.random() < ODD_LEADS)
         until = turn.until

@@ -22,6 +22,9 @@ from truecycles.stats.intervals import (
 
 MOST_HIDDEN = 0.02
 """The share of the whole cost that the typical ratio may leave out."""
+LUCKY_ERRORS = 6
+"""On a shared core, luck in layout can favour one side for a whole run, by this many standard errors.
+So a small gap between the ratios needs that much proof, and the interval leans towards the typical."""
 UNSIZED = 0.1
 """A standard error past which a cost counts as seen, but not as measured."""
 
@@ -96,16 +99,17 @@ def estimate_ratio(observed: Sequence[Block], confidence: float, margin: float) 
         return _ratio(Estimate(whole, whole, whole), typical, math.inf, lumpy=False)
     shares = [n / new - o / old for o, n in zip(old_shares, new_shares, strict=True)]
     error, t = standard_error(shares), student_t(confidence, degrees_of(before_calls))
-    lumpy = True
+    low, high, lumpy = whole - t * error, whole + t * error, True
     if len(logs) == len(observed):
         sharp, sharp_shares = trimmed_interval(logs, confidence), trimmed_shares(logs)
-        gap = abs(whole - sharp.value)
+        gap, sharp_error = whole - sharp.value, standard_error(sharp_shares)
         gap_error = standard_error([a - b for a, b in zip(shares, sharp_shares, strict=True)])
-        sharp_error = standard_error(sharp_shares)
-        if sharp_error < error and gap <= t * gap_error and gap + gap_error <= min(2 * margin, MOST_HIDDEN):
+        luck = max(t, LUCKY_ERRORS) * gap_error
+        if sharp_error < error and abs(gap) <= min(luck, min(2 * margin, MOST_HIDDEN) - gap_error):
             return _ratio(sharp, sharp.value, sharp_error, lumpy=False)
-        lumpy = error > 2 * sharp_error
-    return _ratio(Estimate(whole, whole - t * error, whole + t * error), typical, error, lumpy=lumpy)
+        doubt = math.copysign(min(abs(gap), luck, MOST_HIDDEN / 2), gap)
+        low, high, lumpy = min(low, low - doubt), max(high, high - doubt), error > 2 * sharp_error
+    return _ratio(Estimate(whole, low, high), typical, error, lumpy=lumpy)
 
 
 def difference(observed: Sequence[Block], confidence: float) -> Estimate:

@@ -6,7 +6,6 @@ from typing import Any
 
 from msgspec import Struct
 
-from truecycles.runners.workers.heap import stir_heap
 from truecycles.runners.workers.protocol import Forget, Pin, Pipes, Ready, Stop, WarmUp
 from truecycles.sampling.turns import Contender
 
@@ -34,8 +33,6 @@ class Parent:
                 elif isinstance(order, Pin):
                     self._pin(order.cpu)
                 else:
-                    if order.move:
-                        stir_heap()
                     report = contender.take(order)
                 order = self.ask(report)
         finally:

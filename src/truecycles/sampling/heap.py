@@ -1,4 +1,4 @@
-"""Moves later allocations. Otherwise every worker of a tree would have one layout, and one luck."""
+"""Moves later allocations. Otherwise a target's data and copies of its code would keep one layout."""
 
 import random
 from collections import deque
