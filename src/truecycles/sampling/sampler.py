@@ -20,7 +20,7 @@ from truecycles.sampling.side import Side
 from truecycles.sampling.track import ALONE_SHARE
 from truecycles.sampling.turns import Alignment, Contender, Lap, Pace, Turn
 from truecycles.stats.ratios import Amounts
-from truecycles.stats.stopping import FEWEST_CHECKS, Schedule, checks_differ, is_settled
+from truecycles.stats.stopping import FEWEST_CHECKS, TURNS_MAY_COST, Schedule, checks_differ, is_settled
 
 WARM_UP_SHARE = 0.08
 _MAX_RESTARTS = 4
@@ -28,6 +28,7 @@ _ALWAYS_PROBED = 30
 PROBED_ROUNDS = 3
 """A comparison probes one round in this many, and spends the time saved on more pairs."""
 MOVE_SHARE = 1 / 4
+LARGE_DIFFERENCE = 0.25
 EXACT_TURNS = 100
 CALLS_BETWEEN_COLLECTIONS = 8
 
@@ -200,17 +201,18 @@ class Sampler:
                     side.checks.clear()
         self._plan_check()
         longer = self._plan.lengthened(calls)
-        if longer.fits(longer.calls, room=self._left()) and not any(pace.fixed for pace in self.paces):
+        in_time = longer.fits(longer.calls, room=self._left()) and self._has_time()
+        if in_time and not any(pace.fixed for pace in self.paces):
             # A large difference needs less proof, since longer turns cost only precision.
-            if self._checks_differ(0.995) or self._checks_differ(0.9, times=3):
+            if self._checks_differ(0.995) or self._checks_differ(0.9, least=LARGE_DIFFERENCE):
                 self._start(longer)
-        elif self._checks_differ(0.995, times=2):
+        elif self._checks_differ(0.995, least=TURNS_MAY_COST):
             self._disturbed, self._checks = True, None
 
-    def _checks_differ(self, confidence: float, times: float = 1) -> bool:
+    def _checks_differ(self, confidence: float, least: float = 0) -> bool:
         costs = [side.quickest for side in self._sides]
         measurable = all(cost > pace.floor for cost, pace in zip(costs, self.paces, strict=True))
-        return measurable and checks_differ([side.checks for side in self._sides], costs, confidence, times)
+        return measurable and checks_differ([side.checks for side in self._sides], costs, confidence, least)
 
     def _realigned(self, laps: Sequence[Lap]) -> bool:
         """Whether the set of targets whose turns are aligned has changed."""
@@ -252,14 +254,16 @@ class Sampler:
         return self._plan.room - (self._now() - self._started)
 
     def _has_time(self) -> bool:
-        """For aligned turns."""
+        """To start again with longer turns."""
         return self._left() > self._plan.room / 4 and self._plan.fits([1] * len(self._sides), 1)
 
     def _is_settled(self, confidence: float) -> bool:
         sides = self._sides
         if self._disturbed:
             return True
-        if self._checks and (len(sides[0].checks) < FEWEST_CHECKS or self._checks_differ(0.8, times=1.5)):
+        if self._checks and (
+            len(sides[0].checks) < FEWEST_CHECKS or self._checks_differ(0.8, least=TURNS_MAY_COST / 2)
+        ):
             return False
         return is_settled(
             [side.amounts() for side in sides],
@@ -281,7 +285,7 @@ class Sampler:
         return Sampled(
             [side.amounts() for side in sides],
             confidence,
-            disturbed=self._disturbed or self._checks_differ(0.95, times=4),
+            disturbed=self._disturbed,
             mixed_garbage=self._one_heap and mixed,
             rarest=max(side.rarest for side in sides),
             aligned=self._aligned,

@@ -53,9 +53,9 @@ class Schedule:
 
 
 def checks_differ(
-    checks: Sequence[Sequence[float]], costs: Sequence[float], confidence: float, times: float
+    checks: Sequence[Sequence[float]], costs: Sequence[float], confidence: float, least: float
 ) -> bool:
-    """Whether they differ by that many times what is allowed.
+    """Whether they differ by more than is allowed, and than `least`.
 
     `checks` has, for each target, the logs of its cost in turns over its cost in a stretch of its own.
     """
@@ -67,7 +67,7 @@ def checks_differ(
         limits.append(([own - first for own, first in zip(logs, checks[0], strict=True)], allowed))
     for logs, allowed in limits:
         value, low, high = trimmed_interval(logs, confidence)
-        if abs(value) > times * allowed and not low <= 0 <= high:
+        if abs(value) > max(allowed, least) and not low <= 0 <= high:
             return True
     return False
 

@@ -10,6 +10,7 @@ from truecycles import _core
 from truecycles.results.records import Caveat
 from truecycles.sampling.instrument import Reading, cost_of
 from truecycles.sampling.track import Track
+from truecycles.stats.intervals import quantile
 
 Cause = Literal["turns", "garbage", "lasting", "malloc"]
 
@@ -74,21 +75,23 @@ def _stepped(track: Track) -> bool:
     alone, after = (stretch[len(stretch) // 2 :] for stretch in track.stretches[:2])
     run = [(sample.calls, sample.work) for sample in track.samples]
 
-    def level(batches: Sequence[tuple[int, Reading]]) -> float:
-        return math.log(median(max(cost_of(r, track.instrument), 1) / calls for calls, r in batches))
+    def level(batches: Sequence[tuple[int, Reading]], rank: float = 0.5) -> float:
+        return math.log(
+            quantile([max(cost_of(r, track.instrument), 1) / calls for calls, r in batches], rank)
+        )
 
     step = level(after) - level(alone)
     trend = level(alone[len(alone) // 2 :]) - level(alone[: len(alone) // 2])
     faults = [median(r.faults / calls for calls, r in batches) for batches in (alone, after)]
     wide = [median(r.wide for _, r in batches) for batches in (alone, after)]
     sign, seconds = math.copysign(1, step), math.exp(level(alone)) / track.instrument.tick_hz
+    # A neighbour on the core comes and goes, so without other evidence nearly all of the run must agree.
+    least, rank = STEP, 0.5 - 0.45 * sign
     if sign * (faults[1] - faults[0]) * _FAULT_SECONDS > (_STEP_WITH_FAULTS - 1) / 4 * seconds:
-        least = _STEP_WITH_FAULTS
+        least, rank = _STEP_WITH_FAULTS, 0.5
     elif min(wide) > 0 and (wide[1] / wide[0]) ** sign > _SIBLING_CHANGED:
         least = _STEP_BESIDE_SIBLING
-    else:
-        least = STEP
-    lasted = sign * (level(run) - level(alone)) > math.log(least)
+    lasted = sign * (level(run, rank) - level(alone)) > math.log(least)
     return lasted and abs(step) > max(math.log(least), 3 * sign * trend)
 
 
