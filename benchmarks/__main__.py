@@ -32,6 +32,7 @@ SLOW_SECTIONS = [
     "gate",
     "gate_suite",
     "bisecting",
+    "explain",
 ]
 
 

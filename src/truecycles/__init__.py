@@ -18,6 +18,7 @@ __all__ = [
     "bench",
     "compare",
     "core_cycles",
+    "explain",
     "frequency",
     "get_include",
     "identify",
@@ -45,6 +46,7 @@ _HOMES = {
     "load": "results.storage",
     "bench": "runners.benchmarking",
     "compare": "runners.benchmarking",
+    "explain": "runners.explaining",
     "sweep": "runners.sweeping",
     "native": "targets.native",
     "pool": "targets.fresh",
@@ -61,6 +63,7 @@ if TYPE_CHECKING:
     from truecycles.cpu import identify
     from truecycles.results.storage import load
     from truecycles.runners.benchmarking import bench, compare
+    from truecycles.runners.explaining import explain
     from truecycles.runners.sweeping import sweep
     from truecycles.targets.fresh import pool
     from truecycles.targets.native import native

@@ -51,6 +51,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--ignore", action="extend", type=_codes, default=[], metavar="CODES", help=text)
     text = "also find a call's peak memory, retained bytes and allocations (needs the `memory` extra)"
     add("--memory", action="store_true", help=text)
+    text = (
+        "also show each function's own time, or its change, from 3 s more (or another --budget) of sampling"
+    )
+    add("--explain", action="store_true", help=text)
     add("--rounds", type=int, metavar="N", help="take exactly N samples, and make no other calls")
     add("--batch", type=int, metavar="N", help="calls in each sample")
     add("--warmup", type=int, default=0, metavar="N", help="with --rounds: rounds to discard first")
@@ -93,6 +97,13 @@ def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = No
         if arguments.rounds is not None:
             raise InputError("--budget and --rounds exclude each other")
         options["budget"] = arguments.budget
+    if arguments.explain:
+        from truecycles.runners.explaining import DEFAULT_BUDGET, explained
+
+        if arguments.sweep:
+            raise InputError("--explain and --sweep exclude each other: explain one size")
+        budget = options.get("budget", DEFAULT_BUDGET)
+        return explained(arguments.statements, Options(**options), None, arguments.margin, budget)
     if arguments.sweep:
         from truecycles.runners.sweeping import default_budget, sweep_statements
 

@@ -13,7 +13,7 @@ from truecycles.errors import InputError
 from truecycles.report import markdown, terminal
 from truecycles.report.content.contrast import contrast_json
 from truecycles.report.content.files import files_document
-from truecycles.report.export import FORMATS, export
+from truecycles.report.export import FORMATS, PROFILE_FORMATS, export
 from truecycles.results.naming import by_name
 from truecycles.results.records import Record, Suite
 from truecycles.results.storage import encode, load, write_atomically
@@ -26,7 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("files", nargs="+", metavar="FILE", help="saved results; several are compared with the first")
     output = parser.add_mutually_exclusive_group().add_argument
     output("--json", action="store_true", help="print the saved format, or the comparison of several files")
-    output("--export", type=str.lower, choices=FORMATS, metavar="FORMAT", help=f"print {', '.join(FORMATS)}")
+    formats = [*FORMATS, *PROFILE_FORMATS]
+    output("--export", type=str.lower, choices=formats, metavar="FORMAT", help=f"print {', '.join(formats)}")
     add("--html", metavar="FILE", help="also write a self-contained report with charts")
     shared.add_margin(parser)
 

@@ -112,5 +112,24 @@ class Gallery(NamedTuple):
     """Of the benchmark, if they are of one."""
 
 
-Block = Note | Table | Listing | Gallery
+class Flame(NamedTuple):
+    """One box of a flame graph. `left` and `width` are shares of the graph's width."""
+
+    name: str
+    detail: str
+    depth: int
+    left: float
+    width: float
+    heat: float
+    """From -1, faster, to 1, slower."""
+
+
+class FlameGraph(NamedTuple):
+    """It is made only for a writer that draws it."""
+
+    make: Callable[[], Sequence[Flame]]
+    differential: bool
+
+
+Block = Note | Table | Listing | Gallery | FlameGraph
 Document = list[Block]

@@ -5,7 +5,19 @@ import re
 from collections.abc import Callable, Iterable
 from html import escape
 
-from truecycles.report.document import Block, Chart, Column, Document, Listing, Note, Ruling, Table, Verbatim
+from truecycles.report.document import (
+    Block,
+    Chart,
+    Column,
+    Document,
+    FlameGraph,
+    Listing,
+    Note,
+    Ruling,
+    Table,
+    Verbatim,
+)
+from truecycles.report.flames import draw_flames
 from truecycles.text import printable
 
 Draw = Callable[[Chart], str]
@@ -47,6 +59,8 @@ def _block(block: Block, draw: Draw | None) -> str:
         return (
             "" if draw and block.sketch else "<pre>" + escape(printable(block.text, keep="\n\t")) + "</pre>\n"
         )
+    if isinstance(block, FlameGraph):
+        return draw_flames(block)
     if not draw:
         return ""
     heading = f"<h3>{inline(Verbatim(block.name))}</h3>" if block.name else ""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from truecycles.report.document import Document, Gallery, Listing, Note, Ruling, Table, Verbatim
+from truecycles.report.document import Document, FlameGraph, Gallery, Listing, Note, Ruling, Table, Verbatim
 from truecycles.text import printable
 
 _MARKUP = str.maketrans({mark: f"\\{mark}" for mark in "\\`*_[]<>&#~$@!"})
@@ -39,7 +39,7 @@ def lay_out(
     """Blocks have an empty line between them, except list items or footnotes that follow their like."""
     previous = None
     for block in document:
-        if isinstance(block, Gallery):
+        if isinstance(block, Gallery | FlameGraph):
             continue
         role = block.role if isinstance(block, Note) else ""
         if previous is not None and not (role == previous and role in (*_BULLETED, "footnote")):

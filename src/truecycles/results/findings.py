@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from truecycles.results.records import Amount, Caveat, Count, Machine, Positive, Signed, Suite
+from truecycles.results.bounds import Amount, Count, Positive, Signed
+from truecycles.results.records import Caveat, Machine, Suite
 
 GateVerdict = Literal["regression", "pass", "inconclusive", "missing", "failed", "new"]
 

@@ -4,7 +4,8 @@ from typing import Annotated
 
 import msgspec
 
-from truecycles.results.records import Count, Machine
+from truecycles.results.bounds import Count
+from truecycles.results.records import Machine
 
 _Small = Annotated[int, msgspec.Meta(ge=0, le=2**32)]
 

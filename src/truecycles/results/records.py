@@ -7,17 +7,13 @@ from typing import Annotated, Any, Literal, cast
 from msgspec import Meta, Struct
 from msgspec.structs import asdict, force_setattr, replace
 
+from truecycles.results.bounds import Amount, Count, Positive, Signed
 from truecycles.results.labels import plain, typed
+from truecycles.results.profiles import FunctionChange, Profile
 
 CycleSource = Literal["counted", "estimated"]
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
 MemoryVerdict = Literal["more", "less", "same", "inconclusive"]
-
-# The bounds keep arithmetic on a loaded file finite.
-Amount = Annotated[float, Meta(ge=0, le=1e30)]
-Signed = Annotated[float, Meta(ge=-1e30, le=1e30)]
-Positive = Annotated[float, Meta(ge=1e-30, le=1e30)]
-Count = Annotated[int, Meta(ge=0, le=2**62)]
 
 
 class Stat(Struct, frozen=True):
@@ -204,6 +200,8 @@ class Result(_Record, frozen=True, kw_only=True, tag="result"):
     peak_memory: Stat | None = None
     """Bytes, for whole programs."""
     memory: MemoryUse | None = None
+    profile: Profile | None = None
+    """Of this target alone, or for a candidate, against the baseline."""
     warnings: list[Caveat] = []
     samples: Samples
     settings: Settings
@@ -323,7 +321,28 @@ class Suite(_Record, frozen=True, kw_only=True, tag="suite"):
     records: Annotated[list[Result | Comparison | Sweep], Meta(min_length=1)]
 
 
-Record = Result | Comparison | Sweep | Suite
+class Explanation(Suite, frozen=True, kw_only=True, tag="explanation"):
+    """What `explain` returns. Its one record is the timing, whose last result has the profile."""
+
+    def __post_init__(self) -> None:
+        if len(self.records) != 1 or not results_of(self)[-1].profile:
+            raise ValueError("an explanation needs one record, with a profile")
+
+    @property
+    def timing(self) -> Result | Comparison:
+        return cast("Result | Comparison", self.records[0])
+
+    @property
+    def profile(self) -> Profile:
+        return cast(Profile, results_of(self)[-1].profile)
+
+    @property
+    def functions(self) -> list[FunctionChange]:
+        """The largest change in own time first."""
+        return self.profile.functions
+
+
+Record = Result | Comparison | Sweep | Suite | Explanation
 
 
 def results_of(record: Record) -> list[Result]:

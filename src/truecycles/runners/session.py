@@ -47,7 +47,7 @@ def measure_code(
     turns: Pacer | None = None,
 ) -> list[Measured]:
     """Run the setup, then measure the targets."""
-    return _with_targets(code, options, names, lambda targets: measure(targets, options, turns=turns))
+    return with_targets(code, options, names, lambda targets: measure(targets, options, turns=turns))
 
 
 def measure(targets: Sequence[Target], options: Options, *, turns: Pacer | None = None) -> list[Measured]:
@@ -60,11 +60,13 @@ def measure_rivals(
     code: Sequence[Benchable], options: Options, names: Sequence[str] | None, margin: float
 ) -> Comparison:
     """Run the setup, then judge each later target against the first."""
+    return with_targets(code, options, names, lambda targets: judge_rivals(targets, options, margin))
+
+
+def judge_rivals(targets: Sequence[Target], options: Options, margin: float) -> Comparison:
     schedule = Schedule.for_rivals(options.budget, margin)
     options = dataclasses.replace(options, budget=schedule.looks[0])
-    measured, outcome, causes = _with_targets(
-        code, options, names, lambda made: _run(made, options, schedule)
-    )
+    measured, outcome, causes = _run(targets, options, schedule)
     assert outcome
     baseline, *candidates = outcome.series
     shared: Cause | None = "garbage" if outcome.mixed_garbage else "turns" if outcome.disturbed else None
@@ -91,7 +93,7 @@ def target_names(given: Sequence[str] | None, own: Sequence[str]) -> list[str]:
     return list(given)
 
 
-def _with_targets(
+def with_targets(
     code: Sequence[Benchable], options: Options, names: Sequence[str] | None, use: Callable[[list[Target]], T]
 ) -> T:
     parsed = parse_targets(code)

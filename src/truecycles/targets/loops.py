@@ -109,6 +109,10 @@ def call_statement(arguments: Sequence[str], keywords: Mapping[str, str], *, awa
     return [ast.Expr(ast.Await(call) if awaits else call)]
 
 
+def is_loop(code: CodeType) -> bool:
+    return code.co_varnames[:1] == (_ITEMS,)
+
+
 def relocate(function: FunctionType) -> FunctionType:
     """The same function with its bytecode at another address."""
     moved = FunctionType(

@@ -20,10 +20,11 @@ from truecycles.report.content.figures import (
 )
 from truecycles.report.content.gate import gate_document
 from truecycles.report.content.memory import memory_amount, memory_columns
+from truecycles.report.content.profiles import profile_lines, profiles_of
 from truecycles.report.document import BARS, Column, Document, Gallery, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import GateRecord
 from truecycles.results.provenance import source_text
-from truecycles.results.records import Caveat, Change, Comparison, Record, Result, Suite, Sweep
+from truecycles.results.records import Caveat, Change, Comparison, Explanation, Record, Result, Suite, Sweep
 from truecycles.stats.intervals import quantile
 from truecycles.text import printable, short_name
 from truecycles.units import format_bytes, format_count, format_ratio, format_seconds, format_size
@@ -92,6 +93,8 @@ def thread_columns(results: Sequence[Result]) -> list[Column]:
 
 def describe(record: Record) -> str:
     """A record's repr."""
+    if isinstance(record, Explanation):
+        return "\n  ".join(["<Explanation", *profile_lines(record.profile)]) + ">"
     if isinstance(record, Suite):
         return "\n".join(map(describe, record.records))
     if isinstance(record, Sweep):
@@ -154,6 +157,7 @@ def _closing(results: Sequence[Result], *, in_turns: bool) -> Document:
         if program and program.user_seconds is not None and program.system_seconds is not None:
             user, system = map(format_seconds, (program.user_seconds, program.system_seconds))
             blocks.append(Note("footnote", "Mean CPU time of ", name, f": {user} user, {system} system."))
+    blocks += profiles_of(results)
     blocks.append(Gallery(partial(charts.overview, results, names, in_turns=in_turns)))
     return blocks + [
         Gallery(partial(charts.details, r), name) for name, r in zip(names, results, strict=True)

@@ -7,6 +7,7 @@ from csv import QUOTE_NONNUMERIC, writer
 from truecycles.report.content.conditions import conditions_of, footnotes, phrases_of
 from truecycles.report.content.figures import warning_notes
 from truecycles.report.content.memory import memory_columns
+from truecycles.report.content.profiles import profiles_of
 from truecycles.report.content.records import findings, thread_columns
 from truecycles.report.document import Column, Table, Verbatim
 from truecycles.report.markdown import write
@@ -58,7 +59,8 @@ def markdown(record: Record) -> str:
         *memory_columns(results),
         *conditions_of(results).columns(list(map(phrases_of, results))),
     ]
-    return write([Table(columns), *findings(record), *warning_notes(results), *footnotes(results)])
+    notes = [*findings(record), *warning_notes(results), *footnotes(results)]
+    return write([Table(columns), *notes, *profiles_of(results)])
 
 
 def _count(result: Result) -> int:

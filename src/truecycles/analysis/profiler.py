@@ -1,0 +1,149 @@
+"""A target that takes its turns with its stack being sampled."""
+
+import dataclasses
+import gc
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from typing import Any
+
+from msgspec.structs import replace
+
+from truecycles.analysis.places import Places
+from truecycles.analysis.stack_sampling import Sighting, ThreadSampler, choose_sampler
+from truecycles.options import Options
+from truecycles.results.profiles import FIXED_PLACES, SKIPPED, OwnTimes, TurnTimes
+from truecycles.sampling.garbage import collections, collector_restored, set_collector
+from truecycles.sampling.instrument import Instrument, Reading, cost_of, open_instrument
+from truecycles.sampling.track import Track
+from truecycles.sampling.turns import Lap, Pace, Thinned, Turn
+from truecycles.targets.base import Call, Target
+
+TURN_SECONDS = 2e-3
+_COARSE_TURN_SECONDS = 10e-3
+_WARM_UP_SHARE = 0.01
+_WARM_UP_BUDGET = 0.1
+"""A call that takes a quarter of this share gets no warm-up."""
+_TRACE_SHARE = 0.2
+WAITS = 0.03
+"""The share of a target's time off the CPU from which a signal might cut its waits short."""
+_FRESH_BYTES = 2**20
+_MAX_STACKS = 20_000
+
+_GENTLE = "A target waits, so samples came only at the scheduler's ticks, which cut no wait short."
+_BY_THREAD = (
+    "Native symbols are missing, and a very short function's time may go to a neighbour. "
+    "A second thread took the samples, since {}."
+)
+
+
+@contextmanager
+def profilers(targets: Sequence[Target], options: Options, seconds: float) -> Iterator[list["Profiler"]]:
+    """For a pass of that many seconds, a part of which goes into warming up and tracing each target."""
+    options = dataclasses.replace(options, budget=_WARM_UP_BUDGET * seconds)
+    with open_instrument((), "estimated") as instrument, collector_restored():
+        made = [Profiler(target, instrument, options, seconds) for target in targets]
+        gentle = any(profiler.gentle for profiler in made)
+        for profiler in made:
+            profiler.gentle = gentle
+        gc.collect()  # or a full collection that earlier work made due would fall on one of them
+        yield made
+
+
+class Profiler:
+    """A `Contender`."""
+
+    def __init__(self, target: Target, instrument: Instrument, options: Options, seconds: float) -> None:
+        self._target, self._instrument, self._options = target, instrument, options
+        self._places = Places()
+        self._sampler = choose_sampler(self._places.codes)
+        track = Track(target, instrument, options, lambda _: nullcontext())
+        self._pace = track.warm_up(_WARM_UP_SHARE * seconds)
+        set_collector(False)  # or the finalizers of others' garbage would be counted
+        self._places.trace.run(target.batch(1), _TRACE_SHARE * seconds)
+        readings = [reading for _, reading in track.stretches[0]] or [track.time_once()[1]]
+        whole = sum(cost_of(reading, instrument) for reading in readings) / instrument.tick_hz
+        self.gentle = sum(map(self._waiting, readings)) > WAITS * whole
+        """Whether to sample so that no wait is cut short. Rivals must agree on it."""
+        self.forget()
+
+    def warm_up(self, seconds: float) -> Pace:
+        coarse = self.gentle or isinstance(self._sampler, ThreadSampler)
+        calls = int((_COARSE_TURN_SECONDS if coarse else TURN_SECONDS) / max(self._pace.mean, 1e-10))
+        calls = max(calls, 1 if self._pace.fixed else self._pace.batch)
+        return replace(self._pace, batch=calls, fixed=False, warm_up=0, per=1)
+
+    def forget(self) -> None:
+        self._turns: Thinned[TurnTimes] = Thinned()
+        self._stacks: dict[tuple[int, ...], float] = defaultdict(float)
+        self._samples = 0
+
+    def take(self, turn: Turn) -> Lap:
+        """It takes no lead, since its turns are long, and leaves the code where it is."""
+        before, times = collections(), TurnTimes(0, 0, 0, {})
+        while True:
+            self._sample(min(turn.calls, self._largest_batch()), times)
+            now, cost = collections(), times.busy + times.waiting
+            collected = now[-1] > before[-1]
+            # With no younger collections, a full one will never come.
+            patience = turn.until.within / (1 if now[1] > before[1] else 10) if turn.until else 0
+            if times.calls >= turn.calls and (collected or cost >= patience):
+                self._turns.add(times)
+                return Lap(times.calls, cost, cost / times.calls, collected=collected, aligned=collected)
+
+    def own_times(self) -> OwnTimes:
+        calls, problem, sampler = self._places.counts(), self._places.trace.problem, self._sampler
+        notes = [f"Calls were not counted, since {problem}."] if problem else []
+        if isinstance(sampler, ThreadSampler):
+            notes.append(_BY_THREAD.format(sampler.reason))
+        elif self.gentle:
+            notes.append(_GENTLE)
+        if self._pace.threaded:
+            notes.append(
+                "Other threads or processes did some of the work. Only the calling thread is sampled."
+            )
+        return OwnTimes(
+            places=list(self._places.indexes),
+            turns=self._turns.entries,
+            stacks=list(self._stacks.items()),
+            calls=calls,
+            samples=self._samples,
+            notes=notes,
+        )
+
+    def _largest_batch(self) -> int:
+        fresh, room = self._target.fresh, min(self._options.fresh_memory, _FRESH_BYTES)
+        return self._options.batch or (max(room // (fresh.input_bytes or 1), 1) if fresh else 2**40)
+
+    def _sample(self, calls: int, times: TurnTimes) -> None:
+        if self._target.fresh:
+            set_collector(True)  # the garbage of making inputs is not the target's
+        batch = self._target.batch(calls)
+        try:
+            set_collector(self._options.gc)
+            answer: Any
+            answer, reading = self._instrument.read(
+                Call(self._sampler.run, (batch, self.gentle)), probed=False
+            )
+        finally:
+            set_collector(not self._options.gc)
+        seen, busy = answer
+        # A sampling thread makes the target wait for the GIL.
+        waits = self.gentle or not isinstance(self._sampler, ThreadSampler)
+        times.absorb(TurnTimes(calls, busy, self._waiting(reading) * waits, {}))
+        for sighting in seen:
+            self._add(sighting, times.weights)
+
+    def _add(self, sighting: Sighting, weights: dict[int, float]) -> None:
+        stack = self._places.stack(sighting)
+        if len(self._stacks) >= _MAX_STACKS and len(stack) > 3 and stack not in self._stacks:
+            stack = stack[0], FIXED_PLACES.index(SKIPPED), stack[-1]
+        self._stacks[stack] += sighting.weight
+        weights[stack[-1]] = weights.get(stack[-1], 0) + sighting.weight
+        self._samples += 1
+
+    def _waiting(self, reading: Reading) -> float:
+        """Seconds off the CPU by the target's own choice."""
+        instrument = self._instrument
+        away = cost_of(reading, instrument) - reading.cpu * instrument.ticks_per_cpu_unit
+        return max(away, 0) / instrument.tick_hz if reading.waits else 0
