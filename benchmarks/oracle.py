@@ -5,9 +5,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from functools import cache
 from pathlib import Path
 from statistics import geometric_mean
 from subprocess import PIPE
@@ -19,6 +19,8 @@ from benchmarks.ordinary import PAIRS, Pair
 PROCESSES = 3
 STRETCHES = 8
 MARGIN = 0.01
+
+_RATIOS: dict[Pair, list[float]] = defaultdict(list)
 
 # A neighbour on the core can double a loop's time for seconds. So the two processes run their loops in
 # alternate stretches of 60 ms, from the same CPU, and each rests while the other runs.
@@ -103,13 +105,26 @@ class Answer(NamedTuple):
 
 def figures(repeats: int) -> Iterator[Figure]:
     yield from judged("compare", compared, MARGIN)
+    for pair in (pair for pair in PAIRS if "stacking" in pair.name):
+        known, answer = truth(pair), compared_in_processes(pair)
+        yield Figure(
+            f"{pair.name}, with processes",
+            str(answer),
+            f"plain loops: {known}",
+            "",
+            known.sizes(answer.ratio or 0),
+        )
 
 
 def judged(tool: str, answer_for: Callable[[Pair], Answer], margin: float) -> Iterator[Figure]:
     """A row for each pair, then the totals."""
     wrong = undecided = missized = 0
     for pair in PAIRS:
-        known, answer = truth(pair), answer_for(pair)
+        # The truth moves with the neighbours, so the loops run both before and after the answer.
+        _RATIOS[pair].append(_plain_ratio(pair))
+        answer = answer_for(pair)
+        _RATIOS[pair].append(_plain_ratio(pair))
+        known = truth(pair)
         decided = answer.verdict != "inconclusive"
         flaws = known.contradicts(answer.verdict, margin), decided and not known.sizes(answer.ratio or 0)
         wrong, missized, undecided = wrong + flaws[0], missized + flaws[1], undecided + (not decided)
@@ -120,9 +135,10 @@ def judged(tool: str, answer_for: Callable[[Pair], Answer], margin: float) -> It
     yield Figure(f"{tool}: sizes off", f"{missized} of {count}", "", "0 past 10% or the spread", not missized)
 
 
-@cache
 def truth(pair: Pair) -> Truth:
-    ratios = [_plain_ratio(pair) for _ in range(PROCESSES)]
+    """From all the plain loops of this run."""
+    ratios = _RATIOS[pair]
+    ratios += [_plain_ratio(pair) for _ in range(PROCESSES - len(ratios))]
     return Truth(geometric_mean(ratios), min(ratios), max(ratios))
 
 
@@ -144,9 +160,8 @@ def compared(pair: Pair) -> Answer:
 
 
 def compared_in_processes(pair: Pair) -> Answer:
-    return Answer(
-        *python(_COMPARE.format(arguments=f"'before()', 'after()', setup={pair.setup!r}, processes=3"))
-    )
+    arguments = f"'before()', 'after()', setup={pair.setup!r}, processes=3, budget=0.5"
+    return Answer(*python(_COMPARE.format(arguments=arguments)))
 
 
 def by_timeit(pair: Pair) -> float:

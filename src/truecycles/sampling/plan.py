@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from truecycles.sampling.turns import Pace
+from truecycles.stats.stopping import FEWEST_ROUNDS
 
 SIMILAR_BATCHES = 2.5
 CHECK_SECONDS = 4e-3
@@ -11,10 +12,8 @@ LONGER = 4
 """A check is at least this many times as long as the turns that it checks."""
 STEP = 8
 """Turns grow by at most this much at a time, since each step costs precision."""
-LONGEST_CHECK_SECONDS = 0.1
 SPECIALISED_CALLS = 10
 """The interpreter specialises moved code within this many calls."""
-_FEWEST_ROUNDS = 6
 _LONE_LEAD_SECONDS = 150e-6
 """With no rival, starting cold costs about 2 µs, which a longer batch absorbs."""
 
@@ -44,16 +43,16 @@ class TurnPlan:
     def leads(self) -> bool:
         if len(self.paces) == 1:
             return self.paces[0].batch * self.paces[0].quickest < _LONE_LEAD_SECONDS
-        return self.fits(self.calls, 2 * _FEWEST_ROUNDS) or max(self.seconds()) < _LONE_LEAD_SECONDS
+        return self.fits(self.calls, 2 * FEWEST_ROUNDS) or max(self.seconds()) < _LONE_LEAD_SECONDS
 
-    def fits(self, calls: Sequence[int], rounds: int = _FEWEST_ROUNDS, room: float | None = None) -> bool:
+    def fits(self, calls: Sequence[int], rounds: int = FEWEST_ROUNDS, room: float | None = None) -> bool:
         return 2 * rounds * sum(self.seconds(calls)) <= (self.room if room is None else room)
 
     def checks(self, least: Sequence[int] = ()) -> list[int] | None:
         """Stretches long enough to shake a rival off. None if there is no time for longer ones."""
         longer = [
             max(LONGER * count, round(min(max(STEP * seconds, CHECK_SECONDS), LONGER * CHECK_SECONDS) / mean))
-            if LONGER * seconds <= LONGEST_CHECK_SECONDS
+            if LONGER * seconds <= self.room / 2 / FEWEST_ROUNDS / len(self.paces)
             else count
             for count, seconds, mean in zip(
                 self.calls, self.seconds(), (p.mean for p in self.paces), strict=True
@@ -70,7 +69,7 @@ class TurnPlan:
     def moves(self) -> list[int] | None:
         """Turns whose lead leaves moved code specialised. None if the calls are too slow for that."""
         calls = [max(count, SPECIALISED_CALLS) for count in self.calls]
-        return calls if self.leads and self.fits(calls, 10 * _FEWEST_ROUNDS) else None
+        return calls if self.leads and self.fits(calls, 10 * FEWEST_ROUNDS) else None
 
 
 def _alike(calls: list[int], paces: Sequence[Pace]) -> list[int]:

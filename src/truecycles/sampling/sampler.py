@@ -24,11 +24,9 @@ from truecycles.stats.stopping import FEWEST_CHECKS, TURNS_MAY_COST, Schedule, c
 
 WARM_UP_SHARE = 0.08
 _MAX_RESTARTS = 4
-_ALWAYS_PROBED = 30
 PROBED_ROUNDS = 3
 """A comparison probes one round in this many, and spends the time saved on more pairs."""
 MOVE_SHARE = 1 / 4
-LARGE_DIFFERENCE = 0.25
 EXACT_TURNS = 100
 CALLS_BETWEEN_COLLECTIONS = 8
 
@@ -151,7 +149,7 @@ class Sampler:
 
     def _turns(self) -> list[Turn]:
         count, rounds = len(self._sides), self._rounds
-        probe = count == 1 or rounds < _ALWAYS_PROBED or rounds % PROBED_ROUNDS == 0
+        probe = count == 1 or rounds % PROBED_ROUNDS == 0
         turns = [Turn(calls, self._leads, probe) for calls in self._plan.calls]
         # A turn that follows a full collection starts clean, but for the garbage of the rival's last call.
         clean = rounds and [until.spike for until in self._aligned.values()] == [0] * count
@@ -203,16 +201,17 @@ class Sampler:
         longer = self._plan.lengthened(calls)
         in_time = longer.fits(longer.calls, room=self._left()) and self._has_time()
         if in_time and not any(pace.fixed for pace in self.paces):
-            # A large difference needs less proof, since longer turns cost only precision.
-            if self._checks_differ(0.995) or self._checks_differ(0.9, least=LARGE_DIFFERENCE):
+            if self._checks_differ(0.995):
                 self._start(longer)
-        elif self._checks_differ(0.995, least=TURNS_MAY_COST):
+        elif self._checks_differ(0.995, least=TURNS_MAY_COST, ratios_only=True):
             self._disturbed, self._checks = True, None
 
-    def _checks_differ(self, confidence: float, least: float = 0) -> bool:
+    def _checks_differ(self, confidence: float, least: float = 0, *, ratios_only: bool = False) -> bool:
         costs = [side.quickest for side in self._sides]
         measurable = all(cost > pace.floor for cost, pace in zip(costs, self.paces, strict=True))
-        return measurable and checks_differ([side.checks for side in self._sides], costs, confidence, least)
+        return measurable and checks_differ(
+            [side.checks for side in self._sides], costs, confidence, least, ratios_only
+        )
 
     def _realigned(self, laps: Sequence[Lap]) -> bool:
         """Whether the set of targets whose turns are aligned has changed."""

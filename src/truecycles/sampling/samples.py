@@ -48,8 +48,8 @@ class Sample(Struct, gc=False):
 class Leads:
     """Counts the calls that lead into turns of one kind, less what starting cold usually adds to them.
 
-    A lead is as long as the batch after it, so a rare cost is as likely to fall in either. Only a cold start
-    makes most leads dearer, and what is taken off is a lower bound for the median difference.
+    A lead is as long as the batch after it, so a rare cost is as likely to fall in either. Only the rival
+    makes most leads differ, and what is taken off is the least that the median difference may be.
     """
 
     def __init__(self) -> None:
@@ -63,7 +63,8 @@ class Leads:
         if len(recent) < _FEWEST_TURNS:  # too few to tell a rare cost from a cold start, unless it is large
             usual = excess if abs(excess) < _COLDEST * abs(min(lead.cost, batch.cost)) else 0
         else:
-            usual = max(recent[max(sign_test_rank(len(recent), 0.99), 1) - 1], 0)
+            rank = max(sign_test_rank(len(recent), 0.99), 1)
+            usual = min(max(recent[rank - 1], 0), recent[-rank])
         whole = Totals(0, 0, 0, 0, (0,) * len(batch.counts))
         # Where nothing stands out, the batch speaks for both, and no error in `usual` can add up.
         if lead.calls == batch.calls and abs(excess - usual) < min(lead.cost - usual, batch.cost):

@@ -20,7 +20,7 @@ TURNS_MAY_SKEW = 0.02
 WANTED_CALLS = 1000
 """A cost that comes once in this many calls is looked for, if there is time for a third of them."""
 DOUBTFUL_SHARE = 0.1
-_FEWEST_ROUNDS = 6
+FEWEST_ROUNDS = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,11 +49,15 @@ class Schedule:
     def has_fewest(self, rounds: int, elapsed: float) -> bool:
         """A slow target overruns its time for the few samples that an interval needs."""
         overrun = elapsed >= self.looks[-1] + self.looks[0]
-        return rounds >= _FEWEST_ROUNDS or (overrun and rounds >= (2 if elapsed >= 2 else 3))
+        return rounds >= FEWEST_ROUNDS or (overrun and rounds >= (2 if elapsed >= 2 else 3))
 
 
 def checks_differ(
-    checks: Sequence[Sequence[float]], costs: Sequence[float], confidence: float, least: float
+    checks: Sequence[Sequence[float]],
+    costs: Sequence[float],
+    confidence: float,
+    least: float,
+    ratios_only: bool,
 ) -> bool:
     """Whether they differ by more than is allowed, and than `least`.
 
@@ -61,7 +65,7 @@ def checks_differ(
     """
     if len(checks[0]) < FEWEST_CHECKS:
         return False
-    limits = [(logs, TURNS_MAY_COST) for logs in checks]
+    limits = [] if ratios_only else [(logs, TURNS_MAY_COST) for logs in checks]
     for logs, cost in zip(checks[1:], costs[1:], strict=True):
         allowed = min(max(abs(math.log(cost / costs[0])) / 10, TURNS_MAY_SKEW), TURNS_MAY_COST / 2)
         limits.append(([own - first for own, first in zip(logs, checks[0], strict=True)], allowed))
@@ -88,7 +92,7 @@ def is_settled(
     """
     calls = min(sum(each.calls) for each in series)
     if (
-        len(series[0].totals) < _FEWEST_ROUNDS
+        len(series[0].totals) < FEWEST_ROUNDS
         or WANTED_CALLS / 3 / (1 + headroom) <= calls < WANTED_CALLS
         or max(doubts, default=0) > DOUBTFUL_SHARE
     ):
