@@ -91,8 +91,8 @@ def interval_beside_a_neighbour(m):
 
 
 def interval_after_lengthening(m):
-    m.clock = lambda now: 3e9 * (1 + 0.03 * math.sin(now * 300))
-    return _interval(m.cold(1e5, 2e4), m.cold(1e5, 2e4), budget=1)
+    m.with_neighbour(0.005)
+    return _interval(m.cold(1e5, 5e4), m.cold(1e5, 5e4), budget=1.5)
 
 
 def interval_with_a_slight_cold_start(m):
@@ -166,7 +166,7 @@ def error_with_a_cost_in_every_other_call(m):
 
 
 def error_with_a_cold_start(m):
-    return _error(1.02, m.cold(7.9e4, 4e3), m.cold(7.9e4 * 1.02, 4e3), budget=0.05)
+    return _error(1.02, m.cold(7.52e4, 4e3), m.cold(7.52e4 * 1.02, 4e3), budget=0.05)
 
 
 def error_alone_with_a_cold_start(m):
@@ -190,7 +190,7 @@ def error_with_slow_calls_that_refill(m):
 
 
 def error_with_a_long_plateau(m):
-    return _error(1.5, m.refilling(3e5, 85, 2), m.work(4.5e5))
+    return _error(1.5, m.refilling(3e5, 20, 5), m.work(4.5e5))
 
 
 def error_with_a_slight_skew(m):
@@ -290,8 +290,8 @@ def undecided_in_noise(m):
 
 def false_verdicts_by_a_lucky_tail(m):
     """One side's slower calls are slower still, as in an unlucky layout beside a neighbour."""
-    lucky, unlucky = m.work(1e5, spread=0.1), m.work(1e5, lambda _: 1 + 0.6 * (m.noise.random() < 0.022), 0.1)
-    return _change(lucky, unlucky, budget=0.25).verdict == "slower"
+    lucky, unlucky = m.work(1e5, spread=0.1), m.work(1e5, lambda _: 1 + 1.5 * (m.noise.random() < 0.009), 0.1)
+    return sum(_change(lucky, unlucky, budget=0.25).verdict == "slower" for _ in range(5))
 
 
 def verdicts_on_too_few_spikes(m):
