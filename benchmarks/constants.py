@@ -47,7 +47,6 @@ CONSTANTS: dict[str, tuple[object, Callable[[cases.Machine], float]]] = {
     "RARE_COSTS_MATTER": (math.inf, cases.error_with_an_expiring_cache),
     "SMALLEST_SPIKE_SECONDS": (0, cases.seconds_resting_for_brief_spikes),
     "FEWEST_SPIKES": (1, cases.seconds_resting_for_one_stall),
-    "NOT_RECOVERED": (math.inf, cases.error_with_a_long_plateau),
     "_RECENT_TURNS": (1, cases.error_with_a_dear_lead),
     "_FEWEST_TURNS": (1, cases.error_with_an_early_spike),
     "_COLDEST": (0, cases.error_with_few_dear_leads),
@@ -60,7 +59,7 @@ CONSTANTS: dict[str, tuple[object, Callable[[cases.Machine], float]]] = {
     "DOUBTFUL_SHARE": (math.inf, cases.error_with_a_cost_seen_only_at_first),
     "FEWEST_ROUNDS": (1, cases.interval_for_slow_calls),
     "MOST_HIDDEN": (0, cases.interval_beside_a_neighbour),
-    "LUCKY_ERRORS": (0, cases.false_verdicts_by_a_lucky_tail),
+    "LUCKY_ERRORS": (0, cases.undecided_by_a_lucky_tail),
     "UNSIZED": (math.inf, cases.verdicts_on_too_few_spikes),
 }
 

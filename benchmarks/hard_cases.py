@@ -189,10 +189,6 @@ def error_with_slow_calls_that_refill(m):
     return _error(1.5, m.refilling(1e7, 2, 2), m.work(1.5e7))
 
 
-def error_with_a_long_plateau(m):
-    return _error(1.5, m.refilling(3e5, 20, 5), m.work(4.5e5))
-
-
 def error_with_a_slight_skew(m):
     return _error(1, m.refilling(1e5, 4, 1.04), m.work(1e5))
 
@@ -288,10 +284,10 @@ def undecided_in_noise(m):
     return _change(m.work(6e5, spread=0.06), m.work(6e5, spread=0.06)).verdict == "inconclusive"
 
 
-def false_verdicts_by_a_lucky_tail(m):
+def undecided_by_a_lucky_tail(m):
     """One side's slower calls are slower still, as in an unlucky layout beside a neighbour."""
     lucky, unlucky = m.work(1e5, spread=0.1), m.work(1e5, lambda _: 1 + 1.5 * (m.noise.random() < 0.009), 0.1)
-    return sum(_change(lucky, unlucky, budget=0.25).verdict == "slower" for _ in range(5))
+    return sum(_change(lucky, unlucky, budget=0.25).verdict != "same" for _ in range(5))
 
 
 def verdicts_on_too_few_spikes(m):

@@ -121,7 +121,7 @@ def judged(tool: str, answer_for: Callable[[Pair], Answer], margin: float) -> It
     wrong = undecided = missized = 0
     for pair in PAIRS:
         # The truth moves with the neighbours, so the loops run both before and after the answer.
-        _RATIOS[pair].append(_plain_ratio(pair))
+        _RATIOS[pair] = _RATIOS[pair] or [_plain_ratio(pair)]
         answer = answer_for(pair)
         _RATIOS[pair].append(_plain_ratio(pair))
         known = truth(pair)

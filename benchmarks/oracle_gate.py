@@ -1,6 +1,7 @@
 """The gate on the oracle's pairs, each as a change to a repository of its own."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
@@ -27,8 +28,11 @@ def gated(pair: Pair) -> Answer:
         (root / "library.py").write_text(f"{pair.setup}\nwork = before\n")
         commit_all(root)
         (root / "library.py").write_text(f"{pair.setup}\nwork = after\n")
-        command = [sys.executable, "-m", "truecycles", "gate", "HEAD", "--json"]
-        report = json.loads(subprocess.run(command, cwd=root, stdout=subprocess.PIPE, check=False).stdout)
+        command = [sys.executable, "-m", "truecycles", "gate", "HEAD", "--json", "--budget", "10"]
+        environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        report = json.loads(
+            subprocess.run(command, cwd=root, env=environment, stdout=subprocess.PIPE, check=False).stdout
+        )
     (finding,) = report["findings"]
     reason = next((w["code"] for w in finding["warnings"] if w["code"] in ("uneven", "interference")), "")
     return Answer(finding["ratio"], finding["verdict"], reason or finding["problem"], report["seconds"])

@@ -48,7 +48,7 @@ class TurnPlan:
     def fits(self, calls: Sequence[int], rounds: int = FEWEST_ROUNDS, room: float | None = None) -> bool:
         return 2 * rounds * sum(self.seconds(calls)) <= (self.room if room is None else room)
 
-    def checks(self, least: Sequence[int] = ()) -> list[int] | None:
+    def checks(self) -> list[int] | None:
         """Stretches long enough to shake a rival off. None if there is no time for longer ones."""
         longer = [
             max(LONGER * count, round(min(max(STEP * seconds, CHECK_SECONDS), LONGER * CHECK_SECONDS) / mean))
@@ -58,7 +58,6 @@ class TurnPlan:
                 self.calls, self.seconds(), (p.mean for p in self.paces), strict=True
             )
         ]
-        longer = list(map(max, longer, least or longer))
         return _alike(longer, self.paces) if longer != self.calls and self.fits(longer) else None
 
     def lengthened(self, checks: Sequence[int]) -> "TurnPlan":

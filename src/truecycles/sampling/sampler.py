@@ -13,7 +13,7 @@ import operator
 import random
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from truecycles.sampling.plan import CHECK_SECONDS, LONGER, TurnPlan
 from truecycles.sampling.side import Side
@@ -71,7 +71,6 @@ class Sampler:
         self._tried_garbage = self._disturbed = False
         self._rounds = self._since_move = self._collections = self._next_check = self._latest = 0
         self._order: list[int] = []
-        self._least_checks = [0] * len(contenders)
 
     def warm_up(self) -> None:
         """Each target runs before the later ones ever have. In one process, it then runs after them too."""
@@ -111,7 +110,7 @@ class Sampler:
         plan = longer or TurnPlan.shortest(self.paces, schedule.room, rivals=schedule.rivals, seconds=seconds)
         self._plan, self._lengthened, self._leads = plan, bool(longer), plan.leads or aligned
         self._moves = None if aligned else plan.moves()
-        self._checks = plan.checks(self._least_checks) if schedule.checked and not aligned else None
+        self._checks = plan.checks() if schedule.checked and not aligned else None
         self._rounds = self._since_move = 0
         self._began = self._now()
         self._plan_check()
@@ -191,12 +190,6 @@ class Sampler:
         if None not in gaps:  # long turns have no close partners to cancel their noise, so value all as short
             for side, gap in zip(self._sides, gaps, strict=True):
                 side.laps.entries[-1].cost += gap or 0
-        if self._schedule.rivals and any(side.never_recovers for side in self._sides):
-            self._least_checks = replace(self._plan, calls=calls).checks() or calls
-            if self._least_checks != calls:
-                self._checks = self._least_checks
-                for side in self._sides:
-                    side.checks.clear()
         self._plan_check()
         longer = self._plan.lengthened(calls)
         in_time = longer.fits(longer.calls, room=self._left()) and self._has_time()

@@ -11,7 +11,6 @@ STANDS_OUT = 0.5
 RARE_COSTS_MATTER = 0.03
 SMALLEST_SPIKE_SECONDS = 0.5e-3
 FEWEST_SPIKES = 3
-NOT_RECOVERED = 1.4
 
 
 class Side:
@@ -61,11 +60,6 @@ class Side:
         like_turns = latest.cost / latest.calls * stretch.calls
         alike = abs(like_turns - stretch.cost) < STANDS_OUT * min(like_turns, stretch.cost)
         return like_turns - stretch.cost if alike and not self.usual_spike() else None
-
-    @property
-    def never_recovers(self) -> bool:
-        """Whether even the checks have not been long enough for it to reach its speed alone."""
-        return len(self.checks) == 2 and self.quickest * self.pace.per > NOT_RECOVERED * self.pace.quickest
 
     @property
     def doubtful_share(self) -> float:
