@@ -1,8 +1,9 @@
 """Shows an error in users' code as if nothing of ours had been around it."""
 
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
-from types import TracebackType
+from types import FrameType, TracebackType
 
 import truecycles
 from truecycles.targets.python import LOOP_FILENAME
@@ -24,8 +25,15 @@ def user_traceback(error: BaseException) -> str | None:
 
 
 def from_user_frames(trace: TracebackType | None) -> TracebackType | None:
-    """The traceback from its first frame that is not ours, or all of it if the error is our own."""
-    rest = trace
-    while rest and rest.tb_frame.f_code.co_filename.startswith((_OUR_FOLDER, LOOP_FILENAME)):
-        rest = rest.tb_next
-    return rest or trace
+    """The traceback without our frames, or all of it if the error is our own."""
+    kept = None
+    for frame, line, offset in reversed(list(_entries(trace))):
+        if not frame.f_code.co_filename.startswith((_OUR_FOLDER, LOOP_FILENAME)):
+            kept = TracebackType(kept, frame, offset, line)
+    return kept or trace
+
+
+def _entries(trace: TracebackType | None) -> Iterator[tuple[FrameType, int, int]]:
+    while trace:
+        yield trace.tb_frame, trace.tb_lineno or 0, trace.tb_lasti
+        trace = trace.tb_next
