@@ -70,6 +70,13 @@ def test_numpy_is_seen():
     assert use(lambda: numpy.ones(10**5)).peak == pytest.approx(8 * 10**5, rel=0.01)
 
 
+def test_a_pool_that_hides_allocations_is_named():
+    polars = pytest.importorskip("polars")
+    result = tc.bench(polars.Series([1, 2]).sum, budget=0.01, memory=True)
+    assert "polars" in result.memory.unseen
+    assert "from its own pool" in result._repr_html_()
+
+
 @pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
 def test_a_c_librarys_allocations_are_seen(tmp_path):
     source = """
@@ -149,6 +156,11 @@ def test_a_comparison_judges_the_peak(processes, tmp_path):
 
 def test_peaks_that_vary_give_no_verdict():
     assert memory_change([10, 90, 20, 70], [80, 20, 95, 15], 0.01, grain=0).verdict == "inconclusive"
+
+
+@pytest.mark.parametrize(("after", "verdict"), [([1100], "inconclusive"), ([5000, 5010], "more")])
+def test_a_coarse_peak_needs_a_change_beyond_its_grain(after, verdict):
+    assert memory_change([1000], after, 0.01, grain=256).verdict == verdict
 
 
 def test_a_sweep_has_each_sizes_peak():

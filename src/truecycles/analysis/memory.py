@@ -19,6 +19,7 @@ _STRETCHES = (4, 9)
 _SECONDS = 0.4
 _STRETCH_SECONDS = 0.005
 _STRETCH_CALLS = 250
+_OWN_POOLS = ("duckdb", "polars", "pyarrow")
 _MARKS = 5
 """In each stretch."""
 
@@ -64,6 +65,7 @@ class _Stretches:
             retained=_steady(sorted(growths[1:])),
             allocations=median_high(counts),
             peaks=peaks,
+            unseen=[name for name in _OWN_POOLS if name in sys.modules],
         )
 
     def _run(self) -> None:

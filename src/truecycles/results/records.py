@@ -130,6 +130,8 @@ class MemoryUse(Struct, frozen=True, kw_only=True):
     allocations: Count
     peaks: list[Count] = []
     """Of each call that was looked at, or with `processes` of each process."""
+    unseen: list[str] = []
+    """Loaded libraries that are known to allocate from pools of their own, where no trace reaches."""
 
 
 class BenchmarkTest(Struct, frozen=True, kw_only=True):

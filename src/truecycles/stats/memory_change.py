@@ -36,16 +36,22 @@ def pool_memory(parts: Sequence[MemoryUse | None]) -> MemoryUse | None:
         retained=median_high(use.retained for use in uses),
         allocations=median_high(use.allocations for use in uses),
         peaks=[use.peak for use in uses],
+        unseen=uses[0].unseen,
     )
 
 
 def memory_change(
-    before: Sequence[float], after: Sequence[float], margin: float, *, grain: float = 0
+    before: Sequence[float],
+    after: Sequence[float],
+    margin: float,
+    *,
+    grain: float = 0,
+    confidence: float = 0.95,
 ) -> MemoryChange:
     """From each side's peaks. However often they repeat, a difference is known only to `grain` bytes."""
     pairs = max(len(before), len(after), 2) if grain else min(len(before), len(after))
     sides = (Amounts.of_calls(list(islice(cycle(peaks), pairs))) for peaks in (before, after))
-    ratio, found, _ = judge(blocks(*sides), margin)
+    ratio, found, _ = judge(blocks(*sides), margin, confidence)
     old, difference = fmean(before), fmean(after) - fmean(before)
     value, low, high = ratio[:3] if ratio else (None,) * 3
     if ratio and grain:

@@ -86,6 +86,8 @@ def conditions_text(results: Sequence[Result]) -> list[str]:
         lines.append(
             f"{which} hardware thread was sharing the core, which can double the cycles of an idle one."
         )
+    if unseen := sorted({name for result in results if result.memory for name in result.memory.unseen}):
+        lines.append(f"Memory leaves out what {' or '.join(unseen)} takes from its own pool.")
     if any(result.memory and result.settings.per != 1 for result in results):
         lines.append("Memory is for a whole call.")
     return lines + sorted(

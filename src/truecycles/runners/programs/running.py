@@ -25,11 +25,14 @@ from truecycles.runners.judging import compared
 from truecycles.runners.programs.commands import Command
 from truecycles.runners.programs.launcher import Launcher, Outcome, Streams, can_weigh, open_launcher
 from truecycles.runners.programs.reduction import COUNTED_TIME, Run, reduce_runs
+from truecycles.stats.memory_change import with_memory_changes
 from truecycles.stats.ratios import Amounts, blocks
 
 _PROBE_SHARE = 0.03
 _PROBE_SECONDS = (0.5e-3, 30e-3)
 """Longer beside a longer run, during which this process's core may have gone to sleep and slowed down."""
+_RESIDENT_GRAIN = 256 * 2**10
+"""Linux adds up resident pages in batches, so a peak is no more exact than this."""
 SETTLING_STARTS = 8
 """A program starts slower after a long `--prepare`. Where those differ, `true` runs this often first."""
 _NOTHING = Command("true", ["true"])
@@ -112,7 +115,9 @@ def run_programs(programs: Sequence[Program], plan: Plan, report: Report) -> Res
         return results[0]
     baseline, *candidates = (track.series() for track in tracks)
     observed = [blocks(baseline, candidate) for candidate in candidates]
-    return compared(results, observed, plan.margin, pairs=len(baseline.totals))
+    peaks = [t.peaks() if result.peak_memory else [] for t, result in zip(tracks, results, strict=True)]
+    comparison = compared(results, observed, plan.margin, pairs=len(baseline.totals))
+    return with_memory_changes(comparison, peaks, _RESIDENT_GRAIN)
 
 
 class _LaunchedCounters(Counters):
@@ -180,6 +185,9 @@ class _Track:
 
     def series(self) -> Amounts:
         return Amounts.of_calls([run.outcome.cost for run in self.runs])
+
+    def peaks(self) -> list[int]:
+        return [self._weighed.peak_bytes] if self._weighed else [run.outcome.peak_bytes for run in self.runs]
 
     def weigh_if_small(self) -> None:
         if any(run.outcome.peak_bytes > run.outcome.floor_bytes for run in self.runs):
