@@ -89,7 +89,7 @@ def test_noisy_first_calls_count_where_they_do_the_work(machine, before, after, 
     base, shuffler = tc.bench(lambda: machine.spend(30_000), rounds=2, batch=1), random.Random(3)
     for codes, expected in (["first-call"], verdict), ([], "pass"):
         evidence, warnings = gating.Evidence("name", 0.02, UNEVEN), [Caveat(code, "", "") for code in codes]
-        for _ in range(15):
+        for _ in range(17):
             times = (each * shuffler.gauss(1, 0.03) for each in (before, after))
             pair = [replace(base, first_call=seconds, warnings=warnings) for seconds in times]
             evidence.add(*pair, Block(1e-5, 1, 1e-5, 1, 0))

@@ -13,7 +13,7 @@ from truecycles.stats.stopping import LOOKS, WANTED_CALLS, Schedule
 _LONGEST_PAIR_SECONDS = 1.0
 _SHORTEST_SLICE_SECONDS = 0.06
 _LARGE_SUITE = 20
-_HASTE = 3
+_HASTE = 2
 """A large suite's first look, and the slices of its quick benchmarks, are up to this many times shorter."""
 _FEWEST_TURNS = 20
 _LONGEST_SLICE_SECONDS = 0.5

@@ -13,7 +13,7 @@ from truecycles.stats.pooling import pool_results
 from truecycles.stats.ratios import MOST_HIDDEN, UNSIZED, Block, estimate_ratio
 from truecycles.stats.verdicts import floor_seconds, judge, verdict
 
-LOOKS = (6, 10, 15, 25, 50)
+LOOKS = (6, 10, 13, 17, 22, 30, 45, 70, 120)
 """The numbers of pairs at which a benchmark may stop early."""
 FEWEST_PAIRS = LOOKS[0]
 MOST_PAIRS = 400
