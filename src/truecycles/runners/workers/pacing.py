@@ -2,12 +2,24 @@
 
 import os
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
 
-from truecycles.runners.workers.protocol import Forget, Pin, Ready, Stop, TurnReport, WarmUp
+from truecycles.results.profiles import OwnTimes
+from truecycles.runners.workers.protocol import (
+    BeginProfile,
+    EndProfile,
+    Forget,
+    Pin,
+    Profiling,
+    Ready,
+    SampleGently,
+    Stop,
+    TurnReport,
+    WarmUp,
+)
 from truecycles.sampling.sampler import Sampled, Sampler
 from truecycles.sampling.turns import Alignment, Lap, Pace, Turn
 from truecycles.stats.stopping import Schedule
@@ -31,6 +43,25 @@ def take_turns(
 
     There is no outcome unless all had a target, measured it in one way, and kept it to the end.
     """
+    return _conduct(workers, reports, lambda remotes, cpu: _sample(remotes, cpu, schedule, aligned))
+
+
+def profile_turns(workers: Sequence[Worker], reports: Sequence[Any], seconds: float) -> list[OwnTimes] | None:
+    """Likewise, with their stacks being sampled. None if a worker fails, or may make no calls of its own."""
+
+    def profile(remotes: list[_Remote], cpu: _SharedCpu) -> list[OwnTimes]:
+        answers = [remote.ask(BeginProfile(seconds), Profiling) for remote in remotes]
+        for remote in remotes if any(answer.waits for answer in answers) else ():
+            remote.ask(SampleGently(), Ready)
+        _sample(remotes, cpu, Schedule(looks=[seconds], room=seconds, rivals=True), None)
+        return [remote.ask(EndProfile(), OwnTimes) for remote in remotes]
+
+    return _conduct(workers, reports, profile)[0]
+
+
+def _conduct(
+    workers: Sequence[Worker], reports: Sequence[Any], run: Callable[[list["_Remote"], "_SharedCpu"], T]
+) -> tuple[T | None, list[Any]]:
     cpu = _SharedCpu()
     remotes = cpu.remotes = [
         _Remote(worker, report, cpu) for worker, report in zip(workers, reports, strict=True)
@@ -38,12 +69,7 @@ def take_turns(
     outcome = None
     try:
         if all(isinstance(report, Ready) for report in reports):
-            sampler = Sampler(remotes, schedule, one_process=False, aligned=aligned)
-            sampler.warm_up()
-            if len({pace.rounds for pace in sampler.paces}) == 1:
-                if not any(pace.threaded for pace in sampler.paces):
-                    cpu.take()
-                outcome = sampler.take_rounds()
+            outcome = run(remotes, cpu)
     except _Withdrew:
         pass
     finally:
@@ -52,6 +78,18 @@ def take_turns(
         while isinstance(remote.report, TurnReport):
             remote.tell(Stop())
     return outcome, [remote.report for remote in remotes]
+
+
+def _sample(
+    remotes: list["_Remote"], cpu: "_SharedCpu", schedule: Schedule, aligned: Mapping[int, Alignment] | None
+) -> Sampled | None:
+    sampler = Sampler(remotes, schedule, one_process=False, aligned=aligned)
+    sampler.warm_up()
+    if len({pace.rounds for pace in sampler.paces}) > 1:
+        return None
+    if not any(pace.threaded for pace in sampler.paces):
+        cpu.take()
+    return sampler.take_rounds()
 
 
 class _Withdrew(Exception):

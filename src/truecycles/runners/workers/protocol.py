@@ -13,6 +13,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
+from truecycles.results.profiles import OwnTimes
 from truecycles.sampling.turns import Lap, Pace, Turn
 
 T = TypeVar("T")
@@ -36,12 +37,30 @@ class Stop(Struct, tag=True):
     """No more turns."""
 
 
+class BeginProfile(Struct, tag=True):
+    """Sample the stack in the turns from now on, which are to last about this long."""
+
+    seconds: float
+
+
+class SampleGently(Struct, tag=True):
+    """A rival waits."""
+
+
+class EndProfile(Struct, tag=True):
+    """Report the `OwnTimes`."""
+
+
+class Profiling(Struct, tag=True):
+    waits: bool
+
+
 class Ready(Struct, tag=True):
     """The worker has a target, and waits for an order."""
 
 
-TurnOrder = WarmUp | Turn | Forget | Pin | Stop
-TurnReport = Ready | Pace | Lap
+TurnOrder = WarmUp | Turn | Forget | Pin | Stop | BeginProfile | SampleGently | EndProfile
+TurnReport = Ready | Pace | Lap | Profiling | OwnTimes
 
 
 class Pipes(Generic[T]):

@@ -2,11 +2,23 @@
 
 import contextlib
 import os
-from typing import Any
+from typing import Any, cast
 
 from msgspec import Struct
 
-from truecycles.runners.workers.protocol import Forget, Pin, Pipes, Ready, Stop, WarmUp
+from truecycles.runners.workers.protocol import (
+    BeginProfile,
+    EndProfile,
+    Forget,
+    Pin,
+    Pipes,
+    Profiling,
+    Ready,
+    SampleGently,
+    Stop,
+    WarmUp,
+)
+from truecycles.sampling.track import Track
 from truecycles.sampling.turns import Contender
 
 
@@ -23,7 +35,8 @@ class Parent:
 
     def serve(self, contender: Contender) -> None:
         order = self.ask(Ready())
-        try:
+        with contextlib.ExitStack() as cleanup:
+            cleanup.callback(self._pin, None)
             while not isinstance(order, Stop):
                 report: Struct = Ready()
                 if isinstance(order, WarmUp):
@@ -32,11 +45,22 @@ class Parent:
                     contender.forget()
                 elif isinstance(order, Pin):
                     self._pin(order.cpu)
+                elif isinstance(order, BeginProfile):
+                    from truecycles.analysis.profiler import profilers
+
+                    track = cast("Track", contender)
+                    if not track.exact:  # or no call may be added
+                        (profiler,) = cleanup.enter_context(
+                            profilers([track.target], track._options, order.seconds)
+                        )
+                        contender, report = profiler, Profiling(profiler.gentle)
+                elif isinstance(order, SampleGently):
+                    profiler.gentle = True
+                elif isinstance(order, EndProfile):
+                    report = profiler.own_times()
                 else:
                     report = contender.take(order)
                 order = self.ask(report)
-        finally:
-            self._pin(None)
 
     def _pin(self, cpu: int | None) -> None:
         if cpu is not None:
