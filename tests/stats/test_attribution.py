@@ -49,6 +49,13 @@ def test_new_and_removed_functions_are_ranked_by_size():
     ]
 
 
+def test_an_interval_allows_for_code_that_samples_did_not_slow():
+    before, after = side({"f": 12}), side({"f": 12, "tight": 1})
+    before.disturbance = 0.2
+    tight = rows(before, after)["tight"]
+    assert tight.low < 1 / 12 < 1 / 10 < tight.high < 0.11
+
+
 def test_waiting_takes_time_and_no_cycles():
     found = rows(side({"f": 1}, waiting=1), side({"f": 2}, waiting=3))
     assert (found["(waiting)"].change, found["(waiting)"].cycles) == (pytest.approx(1), None)

@@ -2,9 +2,10 @@
 
 import dataclasses
 import gc
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from statistics import median
 from typing import Any
 
 from msgspec.structs import replace
@@ -27,6 +28,9 @@ _WARM_UP_BUDGET = 0.1
 _TRACE_SHARE = 0.2
 WAITS = 0.03
 """The share of a target's time off the CPU from which a signal might cut its waits short."""
+_UNSAMPLED_EVERY = 12
+"""One batch in this many has a twin with no samples, which shows how much they slow it."""
+_USUAL_DISTURBANCE = 0.2
 _FRESH_BYTES = 2**20
 _MAX_STACKS = 20_000
 
@@ -76,7 +80,8 @@ class Profiler:
     def forget(self) -> None:
         self._turns: Thinned[TurnTimes] = Thinned()
         self._stacks: dict[tuple[int, ...], float] = defaultdict(float)
-        self._samples = 0
+        self._samples = self._batches = 0
+        self._slowdowns: deque[float] = deque(maxlen=1000)
 
     def take(self, turn: Turn) -> Lap:
         """It takes no lead, since its turns are long, and leaves the code where it is."""
@@ -108,6 +113,7 @@ class Profiler:
             stacks=list(self._stacks.items()),
             calls=calls,
             samples=self._samples,
+            disturbance=max(median(self._slowdowns or [_USUAL_DISTURBANCE]), 0),
             notes=notes,
         )
 
@@ -115,19 +121,23 @@ class Profiler:
         fresh, room = self._target.fresh, min(self._options.fresh_memory, _FRESH_BYTES)
         return self._options.batch or (max(room // (fresh.input_bytes or 1), 1) if fresh else 2**40)
 
-    def _sample(self, calls: int, times: TurnTimes) -> None:
+    def _read(self, calls: int, *, sampled: bool) -> tuple[Any, Reading]:
         if self._target.fresh:
             set_collector(True)  # the garbage of making inputs is not the target's
         batch = self._target.batch(calls)
+        call = Call(self._sampler.run, (batch, self.gentle)) if sampled else batch
         try:
             set_collector(self._options.gc)
-            answer: Any
-            answer, reading = self._instrument.read(
-                Call(self._sampler.run, (batch, self.gentle)), probed=False
-            )
+            return self._instrument.read(call, probed=False)
         finally:
             set_collector(not self._options.gc)
-        seen, busy = answer
+
+    def _sample(self, calls: int, times: TurnTimes) -> None:
+        (seen, busy), reading = self._read(calls, sampled=True)
+        self._batches += 1
+        if not self._batches % _UNSAMPLED_EVERY and (plain := self._read(calls, sampled=False)[1].cpu) > 0:
+            instrument = self._instrument
+            self._slowdowns.append(busy * instrument.tick_hz / instrument.ticks_per_cpu_unit / plain - 1)
         # A sampling thread makes the target wait for the GIL.
         waits = self.gentle or not isinstance(self._sampler, ThreadSampler)
         times.absorb(TurnTimes(calls, busy, self._waiting(reading) * waits, {}))

@@ -16,7 +16,8 @@ from truecycles.targets.base import Call
 
 DEEPEST = 128
 """The innermost frames that a sample keeps, as in stacks.c."""
-PERIOD_NS = 60_000
+PERIOD_NS = 120_000
+"""After a sample, code with many branches loses some 15 µs to cold predictors, and a tight loop little."""
 _HEADER_WORDS = 5
 _LAYOUTS = [(56, 8, 32, 48, 56), (56, 0, 0, 8, 56), (72, -1, 0, 8, 56)]
 """Those of CPython 3.11, 3.12 and 3.13. One is used only if it gives the stack that Python itself reports."""

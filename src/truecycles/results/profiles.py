@@ -106,6 +106,8 @@ class OwnTimes(Struct, tag=True, kw_only=True):
     calls: dict[int, int] | None
     """By place, in one traced call."""
     samples: int
+    disturbance: float = 0
+    """The share by which sampling slowed the calls."""
     notes: list[str]
 
 

@@ -21,7 +21,7 @@ from truecycles.targets.making import Benchable
 
 DEFAULT_BUDGET = 3.0
 _TIMING_SHARE = 0.1
-_REDUCING_SHARE = 0.06
+_REDUCING_SHARE = 0.08
 _LEAST_SAMPLING_SHARE = 0.4
 
 

@@ -24,8 +24,8 @@ STRETCHES = 40
 """More than a timing has, since an interval that allows for many functions needs the degrees of freedom."""
 LAYOUT_LUCK = 0.02
 """By this share of its own time, an unchanged function's cost may differ with where its code and data lie."""
-DISTURBANCE = 0.05
-"""By this share of itself a change may be off, since samples disturb some code more than other code."""
+UNEVEN_DISTURBANCE = 0.05
+"""By this share of itself a change may read too large, if samples slow its code more than the rest."""
 MAX_STACKS = 3000
 
 _WAITING, _SKIPPED = FIXED_PLACES.index(WAITING), FIXED_PLACES.index(SKIPPED)
@@ -82,7 +82,9 @@ def attribute(
         observed = [Block(x if after else 0, 1, y, 1, None) for x, y in zip(was, now, strict=True)]
         change, low, _ = (end / whole for end in difference(observed, confidence))
         luck = LAYOUT_LUCK * min(share_before, share_after) if after else 0
-        half = math.hypot(change - low, luck, DISTURBANCE * change, 0 if place == WAITING else unseen)
+        half = math.hypot(change - low, luck, UNEVEN_DISTURBANCE * change, 0 if place == WAITING else unseen)
+        # If samples slowed all the code but this, its true share is larger by as much.
+        undisturbed = change * (1 + before.disturbance * (place != WAITING))
         calls = old.calls(a, place.kind), new.calls(b, place.kind)
         # One sample of a rare path is no reason to call a function new.
         only = "new" if a is None and calls[1] else "removed" if b is None and calls[0] else None
@@ -94,8 +96,8 @@ def attribute(
                 file=place.file,
                 line=place.line,
                 change=change,
-                low=max(change - half, -math.inf if after else 0),
-                high=min(change + half, math.inf if after else 1),
+                low=max(min(change, undisturbed) - half, -math.inf if after else 0),
+                high=min(max(change, undisturbed) + half, math.inf if after else 1),
                 before=share_before,
                 after=share_after,
                 seconds=change * seconds,
