@@ -14,6 +14,8 @@ from truecycles.results.records import MemoryUse, Result
 from truecycles.sampling.garbage import collector_restored, set_collector
 from truecycles.targets.base import Call, Target
 
+EXACT_COUNT = "an exact count of calls, as in `pedantic`, leaves none to trace."
+
 _STRETCHES = (4, 9)
 """The fewest, for a slow call, and the most. The first replaces what the timed calls left behind."""
 _SECONDS = 0.4
@@ -29,12 +31,17 @@ _clear_caches = getattr(sys, "_clear_internal_caches", None) or sys._clear_type_
 
 def with_memory(result: Result, target: Target) -> Result:
     """The result with its `memory`, or the reason for having none."""
-    stretches = _Stretches(target, collects=result.settings.gc)
     try:
-        memory = stretches.measure()
+        memory, calls = memory_use(target, collects=result.settings.gc)
     except Untraceable as error:
         return without_memory(result, str(error))
-    return replace(result, memory=memory, calls=result.calls + sum(stretches.calls))
+    return replace(result, memory=memory, calls=result.calls + calls)
+
+
+def memory_use(target: Target, *, collects: bool) -> tuple[MemoryUse, int]:
+    """Also says how many calls it made."""
+    stretches = _Stretches(target, collects=collects)
+    return stretches.measure(), sum(stretches.calls)
 
 
 def without_memory(result: Result, reason: str) -> Result:

@@ -35,7 +35,7 @@ def require_memray() -> None:
 
 
 @contextmanager
-def traced(work: Callable[[], None], *, stacks: bool) -> Iterator[Any]:
+def traced(work: Callable[[], object], *, stacks: bool) -> Iterator[Any]:
     """A reader of the allocations that `work` made, in every thread.
 
     Following stacks makes the interpreter allocate a frame object for each call, which would be counted.

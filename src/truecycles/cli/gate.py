@@ -1,6 +1,7 @@
 """truecycles gate"""
 
 import argparse
+import dataclasses
 import importlib.util
 import json
 import sys
@@ -15,6 +16,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from truecycles.analysis.memory_trace import require_memray
 from truecycles.cli import shared
 from truecycles.errors import InputError
 from truecycles.gate.run import gate, record_of
@@ -40,6 +42,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "candidate", nargs="?", metavar="CANDIDATE", help="likewise (default: the working tree)"
     )
+    text = "also fail if a call's peak or retained memory grows by this much (needs the `memory` extra)"
+    parser.add_argument("--memory", type=shared.percentage, metavar="PERCENT", help=text)
     add_options(parser)
 
 
@@ -66,7 +70,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request = request_from(arguments)
+    request = dataclasses.replace(request_from(arguments), memory=arguments.memory)
+    if request.memory is not None:
+        require_memray()
     with running() as progress:
         report, inquiry = gate(arguments.revision, arguments.candidate, request, progress)
         report = replace(report, allowed=arguments.allow)

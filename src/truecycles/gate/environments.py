@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -85,7 +85,7 @@ def find_environment(scratch: Scratch, python: str) -> Environment:
     return environment
 
 
-def equip(scratch: Scratch, environment: Environment, folder: Path) -> None:
+def equip(scratch: Scratch, environment: Environment, folder: Path, tools: Sequence[str] = ()) -> None:
     """Fill a new folder with links to this truecycles, and to what it needs and the environment lacks.
 
     One with no pytest also gets this environment's plugins. Nothing is written to the environment.
@@ -100,14 +100,14 @@ def equip(scratch: Scratch, environment: Environment, folder: Path) -> None:
     (record / "entry_points.txt").write_text(f"[pytest11]\n{own}")
     (folder / "truecycles").symlink_to(PACKAGE)
     plugins = [] if environment.has("pytest") else [point.dist.name for point in points if point.dist]
-    for name in dict.fromkeys([*_NEEDED, *plugins]):
+    for name in dict.fromkeys([*_NEEDED, *tools, *plugins]):
         lacking = _lacking(environment, [name], {})
         if name != "truecycles" and all(_can_lend(each, environment) for each in lacking.values()):
             for each in lacking.values():
                 for top in {file.parts[0] for file in each.files or ()} - {"..", "__pycache__"}:
                     if not os.path.lexists(folder / top):
                         (folder / top).symlink_to(str(each.locate_file(top)))
-        elif name in _NEEDED:  # compiled for another version of Python
+        elif name in (*_NEEDED, *tools):  # compiled for another version of Python
             wanted, log = f"{name}=={importlib.metadata.version(name)}", folder.with_suffix(".log")
             if run_pip(scratch, environment, ["install", "--target", str(folder), wanted], log, folder):
                 raise InputError(f"{environment.python} needs {name}, so install it there:\n{tail(log)}")

@@ -1,7 +1,7 @@
 """Runs pairs of workers on two sides until each benchmark has its finding."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -43,8 +43,10 @@ class Inquiry:
         self.findings: dict[str, Finding] = {}
         self.editions: dict[str, Edition] = {}
         """In which each benchmark was measured."""
+        self.weighs: dict[str, bool | None] = {}
+        """For each of those, whether it asks to be judged on memory, or None if it doesn't say."""
         self.alone: dict[str, Result] = {}
-        """The candidate's result for each that the baseline could not run."""
+        """The candidate's result for each that the baseline could not run, or that is not timed."""
         self._workshop, self._workers, self.catalogue = workshop, workers, catalogue
         self._proof = Proof(workshop, workers, catalogue.shared)
         self._old, self._new = (side.tree for side in workers.sides)
@@ -75,6 +77,38 @@ class Inquiry:
                 break
         self.findings = self._put_off | self.findings
         return [*self._proof.conclude(), *self._notes()]
+
+    def revisit(
+        self, names: Sequence[str], visit: Callable[[Pair, str, str | None], None], title: str
+    ) -> dict[str, str]:
+        """One more pass over measured benchmarks, in new workers that have the files that each was timed in.
+
+        `visit` also gets the next name. Returns what became of each worker that was lost.
+        """
+        lost = {}
+        for edition in self.catalogue.editions:
+            if waiting := [name for name in names if self.editions[name] == edition]:
+                self._put(edition)
+            while waiting:
+                try:
+                    with self._workers.started(self._workers.sides) as lines:
+                        pair = Pair(lines)
+                        known = pair.collected(0).tests.keys() & pair.collected(1).tests.keys()
+                        while waiting:
+                            self._workshop.progress(title, 1 - len(waiting) / len(names))
+                            if waiting[0] in known:
+                                visit(pair, waiting[0], next(iter(waiting[1:]), None))
+                            else:
+                                lost[waiting[0]] = "It was not collected again."
+                            waiting.pop(0)
+                except Lost as error:
+                    lost[waiting.pop(0)] = _lost(error)
+        return lost
+
+    def _put(self, edition: Edition) -> None:
+        if edition != self._edition:
+            self._edition = edition
+            self.catalogue.put(edition, self._workers.sides)
 
     def _notes(self) -> Iterable[str]:
         for edition in self.catalogue.editions[1:]:
@@ -185,10 +219,15 @@ class Inquiry:
                 else (self._new if new.failure else self._old).label
             )
             self._report(name, "failed", f"It fails {where}:\n{failure}", bool(new.failure))
+        elif before and after and new.memory_only:  # it runs on both sides, and the memory pass judges it
+            self.editions[name], self.weighs[name] = self._edition, True
+            self.alone[name] = after
+            self._close(Finding(name=name, verdict="pass"))
         elif sampled and sampled.disturbed:
+            self.editions[name], self.weighs[name] = self._edition, new.wants_memory
             self._close(Finding(name=name, verdict="inconclusive", warnings=[interference_warning("turns")]))
         elif before and after and sampled:
-            self.editions[name] = self._edition
+            self.editions[name], self.weighs[name] = self._edition, new.wants_memory
             evidence.add(before, after, block(sampled.series[0], sampled.series[1]))
             if finding := evidence.early_finding(self._benchmarks):
                 self._close(finding)

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from truecycles.results.records import Result
 from truecycles.runners.workers.protocol import TurnOrder, TurnReport
+from truecycles.stats.memory_gating import Weighing
 
 
 class Brief(Struct, tag=True):
@@ -41,6 +42,8 @@ class Loaded(Struct):
 class RunTest(Struct, tag=True):
     test: str
     following: str | None
+    weigh: bool = False
+    """Measure its memory, and take no turns."""
 
 
 class Leave(Struct, tag=True):
@@ -63,6 +66,10 @@ class Finished(Struct, tag=True):
     failure: str | None
     skipped: bool
     loaded: Loaded
+    memory_only: bool = False
+    wants_memory: bool | None = None
+    weighing: Weighing | str | None = None
+    """If ordered: the figures, or why there are none."""
 
 
 class Ended(Struct, tag=True):

@@ -3,6 +3,7 @@
 import random
 import time
 from statistics import fmean
+from typing import Any
 
 from truecycles.gate.lines import Line
 from truecycles.gate.messages import Collected, Finished, RunTest
@@ -60,14 +61,18 @@ class Pair:
         self._slice = worth / self._benchmarks
         return report
 
+    def tell(self, order: RunTest) -> list[Any]:
+        reports = {}
+        for side in random.Random().sample((0, 1), 2):  # one after the other, so that they never run at once
+            self._lines[side].send(order)
+            reports[side] = self._lines[side].receive()
+        return [reports[0], reports[1]]
+
     def measure(
         self, test: str, following: str | None, scouting: Scouting
     ) -> tuple[Sampled | None, list[Finished]]:
-        reports = {}
-        for side in random.Random().sample((0, 1), 2):  # one after the other, so that they never run at once
-            self._lines[side].send(RunTest(test, following))
-            reports[side] = self._lines[side].receive()
+        reports = self.tell(RunTest(test, following))
         schedule, aligned = scouting.schedule(self._slice), scouting.found.aligned if scouting.found else None
-        outcome, finished = take_turns(self._lines, [reports[0], reports[1]], schedule, aligned)
+        outcome, finished = take_turns(self._lines, reports, schedule, aligned)
         scouting.found = scouting.found or outcome
         return outcome, finished

@@ -31,6 +31,12 @@ def is_benchmark(item: pytest.Item) -> bool:
     return uses_fixture(item) or is_marked(item)
 
 
+def wants_memory(item: pytest.Item) -> bool | None:
+    """None if it doesn't say."""
+    said = [marker.kwargs.get("memory") for marker in map(item.get_closest_marker, NAMES) if marker]
+    return item.stash.get(MEMORY_ONLY, False) or next((bool(each) for each in said if each is not None), None)
+
+
 def is_marked(item: pytest.Item) -> bool:
     return isinstance(item, pytest.Function) and any(map(item.get_closest_marker, NAMES))
 

@@ -17,13 +17,15 @@ import pytest
 from truecycles.counters.clock.probe import calibrated_probe
 from truecycles.gate.imports import OwnTree, watch_children
 from truecycles.gate.messages import Brief, Collected, Ended, Finished, Loaded, Order, RunTest
-from truecycles.gate.pytest_link import LINK, GateLink, is_benchmark
+from truecycles.gate.pytest_link import LINK, MEMORY_ONLY, GateLink, is_benchmark, wants_memory
+from truecycles.gate.weighing import weigh
 from truecycles.results.labels import encodable, plain
 from truecycles.results.records import Result
 from truecycles.runners.workers.protocol import Pipes, inherited_descriptors
 from truecycles.runners.workers.serving import Parent
 from truecycles.sampling.heap import stir_heap
 from truecycles.sampling.machine import this_machine
+from truecycles.stats.memory_gating import Weighing
 
 _MESSAGE_LENGTH = 2000
 _OVERRIDES = {
@@ -35,6 +37,7 @@ _OVERRIDES = {
     "maxfail": 0,
     "xmlpath": None,
     "timeout": 0,
+    "codspeed": False,
     "benchmark_skip": False,
     "benchmark_enable": True,
 }
@@ -44,7 +47,9 @@ class GateWorker:
     def __init__(self, parent: Parent, brief: Brief, tree: OwnTree) -> None:
         self._parent, self._brief, self._tree = parent, brief, tree
         self._root = Path(brief.root)
-        self._link = GateLink(parent, [])
+        self._link = GateLink(self, [])
+        self._weighs = False
+        self._weighing: Weighing | str | None = None
         self._plugins: list[str] | None = None
         self._errors: dict[str, str] = {}
         self._reports: list[pytest.TestReport] = []
@@ -95,9 +100,17 @@ class GateWorker:
         order = self._parent.ask(Collected(files, self._errors, configuration, self._plugins, self._loaded()))
         while isinstance(order, RunTest):
             item, following = items[order.test], items.get(order.following or "")
+            self._weighs, self._weighing = order.weigh, None
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
-            order = self._parent.ask(self._outcome())
+            order = self._parent.ask(self._outcome(item))
         return True
+
+    def serve(self, contender: Any) -> None:
+        """The fixture calls this with its target's track."""
+        if self._weighs:
+            self._weighing = weigh(contender, self._root)
+        else:
+            self._parent.serve(contender)
 
     def _list_plugins(self, config: pytest.Config) -> None:
         """The modules of pytest and its installed plugins, while none can have loaded the project."""
@@ -112,7 +125,7 @@ class GateWorker:
     def _loaded(self) -> Loaded:
         return msgspec.convert(plain(self._tree.news()), Loaded)
 
-    def _outcome(self) -> Finished:
+    def _outcome(self, item: pytest.Item) -> Finished:
         reports, self._reports = self._reports, []
         results = [record for record in self._link.records if isinstance(record, Result)]
         self._link.records.clear()
@@ -121,6 +134,9 @@ class GateWorker:
             failure=next((self._describe(report) for report in reports if report.failed), None),
             skipped=any(report.skipped for report in reports),
             loaded=self._loaded(),
+            memory_only=item.stash.get(MEMORY_ONLY, False),
+            wants_memory=wants_memory(item),
+            weighing=self._weighing,
         )
 
     def _relative(self, path: Path) -> str:

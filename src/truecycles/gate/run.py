@@ -11,6 +11,7 @@ from truecycles.gate import git
 from truecycles.gate.catalogue import discover
 from truecycles.gate.inquiry import Inquiry
 from truecycles.gate.janitor import Scratch
+from truecycles.gate.memory_pass import judge_memory
 from truecycles.gate.sides import GateSide, Progress, Request, Workshop
 from truecycles.gate.workers import Workers
 from truecycles.results.findings import Finding, GateRecord, GateReport
@@ -42,6 +43,7 @@ def judge_sides(workshop: Workshop, old: GateSide, new: GateSide) -> tuple[GateR
         evidence = (Evidence(name, threshold, UNEVEN) for name in catalogue.tests)
         inquiry = Inquiry(workshop, workers, catalogue, evidence)
         notes = inquiry.measure()
+        judge_memory(inquiry, workshop.request)
     findings = [inquiry.findings[name] for name in catalogue.tests if name in inquiry.findings]
     if not (findings := findings + catalogue.findings):
         raise InputError("no benchmark was measured: each was skipped, or never called `benchmark`")

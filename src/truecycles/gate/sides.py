@@ -40,6 +40,7 @@ class Request:
     """What the gate's options ask for."""
 
     threshold: float
+    memory: float | None = None
     budget: float | None = None
     timeout: float = 120
     build: str | None = None
@@ -74,11 +75,12 @@ class Workshop:
         self.ignored = git.untracked(self.origin, ignored=True)
         self.generated = [path for path in self.ignored if path.endswith(".py") and not self.builds]
         """Python files that git ignores among tracked ones, such as _version.py. Every side gets them."""
+        self._tools = [] if request.memory is None else ["memray"]
         self._environments: dict[str | None, Environment] = {None: our_environment()}
         for number, python in enumerate(filter(None, dict.fromkeys([request.base_python, request.python]))):
             self._environments[python] = find_environment(scratch, python)
             if not request.install:
-                equip(scratch, self._environments[python], scratch.folder / f"loans{number}")
+                equip(scratch, self._environments[python], scratch.folder / f"loans{number}", self._tools)
         self._cache = WheelCache()
         self._made = 0
 
@@ -124,7 +126,7 @@ class Workshop:
         (folder := tree.root / self.folder).mkdir(parents=True, exist_ok=True)
         _check(run_pip(scratch, side.environment, ["install", *words], tree.log, folder), "install", tree)
         side.environment = find_environment(scratch, str(home))
-        equip(scratch, side.environment, tree.root.with_suffix(".loans"))
+        equip(scratch, side.environment, tree.root.with_suffix(".loans"), self._tools)
         if wheel:
             with zipfile.ZipFile(wheel) as archive:
                 side.installed = set(archive.namelist())

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import pytest
 from msgspec.structs import replace
 
-from truecycles.analysis.memory import without_memory
+from truecycles.analysis.memory import EXACT_COUNT, without_memory
 from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
 from truecycles.gate.asv_suites import takes_nothing
@@ -33,7 +33,6 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _SHORTEST_BUDGET = 1e-6
-_EXACT = "an exact count of calls, as in `pedantic`, leaves none to trace."
 _MARKER_KEYS = {
     *("group", "threshold", "max_time", "disable_gc", "ignore", "wait", "memory"),
     # Accepted for the suites of pytest-benchmark and pytest-codspeed, with no effect:
@@ -94,7 +93,7 @@ class Benchmark:
             "ignore": settings.get("ignore", ()),
             "wait": settings.get("wait"),
         }
-        self._memory = settings.get("memory", memory)
+        self._memory = settings.get("memory", memory) and not turns  # the gate has a pass for it
         if isinstance(self._defaults["wait"], str):  # there is no setup, so it sees the test's module
             self._defaults["wait"] = _in_module(self._defaults["wait"], node)
         if (budget := settings.get("max_time", flags.max_time)) is not None:
@@ -244,7 +243,7 @@ class Benchmark:
         __tracebackhide__ = True
         measured = _run(measure)
         if self._memory and measured.result.settings.rounds:
-            measured = measured._replace(result=without_memory(measured.result, _EXACT))
+            measured = measured._replace(result=without_memory(measured.result, EXACT_COUNT))
         self.result = measured.result if self.enabled else None
         return measured
 

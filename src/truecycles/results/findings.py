@@ -6,9 +6,10 @@ from typing import Literal
 from msgspec import Struct
 
 from truecycles.results.bounds import Amount, Count, Positive, Signed
-from truecycles.results.records import Caveat, Machine, Suite
+from truecycles.results.records import Caveat, Machine, MemoryChange, MemoryUse, Suite
 
 GateVerdict = Literal["regression", "pass", "inconclusive", "missing", "failed", "new"]
+MemoryFigure = Literal["peak", "retained"]
 
 
 class Cost(Struct, frozen=True):
@@ -35,6 +36,41 @@ class FirstCalls(Struct, frozen=True, kw_only=True):
     after: Amount
 
 
+class Allocator(Struct, frozen=True, kw_only=True):
+    """A line of the project, with the bytes that it held at a call's peak and after the call."""
+
+    file: str
+    line: Count
+    function: str
+    text: str
+    peak: Count
+    retained: Count
+
+
+class GrownLine(Struct, frozen=True):
+    """A line of the candidate's that allocated more bytes than on the baseline."""
+
+    figure: MemoryFigure
+    file: str
+    line: Count
+    function: str
+    text: str
+    before: Count
+    after: Count
+
+
+class MemoryFinding(Struct, frozen=True, kw_only=True):
+    verdict: GateVerdict
+    threshold: Amount
+    before: MemoryUse
+    after: MemoryUse
+    peak: MemoryChange
+    pairs: Count
+    grew: list[MemoryFigure] = []
+    """Those past the threshold."""
+    lines: list[GrownLine] = []
+
+
 class Finding(Struct, frozen=True, kw_only=True):
     """One benchmark. The ratio is of the whole cost in time, candidate over baseline."""
 
@@ -54,6 +90,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     before: Cost | None = None
     after: Cost | None = None
     first_call: FirstCalls | None = None
+    memory: MemoryFinding | None = None
     warnings: list[Caveat] = []
 
     @property

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from truecycles.report.content.figures import by_mean
+from truecycles.report.content.memory import unseen_text
 from truecycles.report.document import Column, Note
 from truecycles.results.provenance import source_label, source_text
 from truecycles.results.records import Result
@@ -87,7 +88,7 @@ def conditions_text(results: Sequence[Result]) -> list[str]:
             f"{which} hardware thread was sharing the core, which can double the cycles of an idle one."
         )
     if unseen := sorted({name for result in results if result.memory for name in result.memory.unseen}):
-        lines.append(f"Memory leaves out what {' or '.join(unseen)} takes from its own pool.")
+        lines.append(unseen_text(unseen))
     if any(result.memory and result.settings.per != 1 for result in results):
         lines.append("Memory is for a whole call.")
     return lines + sorted(

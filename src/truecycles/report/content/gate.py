@@ -12,6 +12,7 @@ from truecycles.report.content.figures import (
     typical_notes,
     warning_note,
 )
+from truecycles.report.content.memory import growth_blocks, growth_columns, growth_text
 from truecycles.report.document import Block, Column, Document, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import Finding, GateReport
 from truecycles.results.records import Caveat
@@ -43,6 +44,7 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
     document += [
         *_problems(names, findings),
         *_first_calls(names, findings),
+        *growth_blocks(names, findings),
         *typical_notes(names, findings),
         *_warnings(names, findings),
         *(Note("finding", note) for note in report.notes),
@@ -87,6 +89,7 @@ def _columns(report: GateReport) -> Iterator[Column]:
     yield from change_columns(findings, absent, "interval")
     yield Column("resolves", ["" if f.resolution is None else f"{f.resolution:.2%}" for f in findings])
     yield Column("pairs", [str(f.pairs) if f.before else "" for f in findings])
+    yield from growth_columns(findings)
     own = [
         "" if f.threshold in (None, report.threshold) else f" at {_percent(f.threshold or 0)}"
         for f in findings
@@ -139,10 +142,13 @@ def _conclusion(names: Sequence[Verbatim], report: GateReport) -> list[str]:
     against = Verbatim(report.revision), f" ({report.commit[:7]})"
     where = [" at ", Verbatim(report.candidate)] if report.candidate else []
     threshold = f"the threshold of {_percent(report.threshold)}"
+    limits = [finding.memory.threshold for finding in report.findings if finding.memory]
+    threshold += f" ({_percent(limits[0])} for memory)" if limits else ""
     if all(finding.verdict == "new" for finding in report.findings):
         return [": every benchmark", *where, " is new, so none was compared with ", *against, "."]
     if report.verdict == "pass":
-        return [": no benchmark", *where, " is slower than at ", *against, f" by {threshold}."]
+        worse = " is slower or takes more memory than at " if limits else " is slower than at "
+        return [": no benchmark", *where, worse, *against, f" by {threshold}."]
     if report.verdict == "regression":
         slower = [(n, f) for n, f in zip(names, report.findings, strict=True) if f.verdict == "regression"]
         return [*where, " against ", *against, f", past {threshold}: ", *_with_ratios(slower), "."]
@@ -168,7 +174,10 @@ def _gains(names: Sequence[Verbatim], report: GateReport) -> list[str]:
 def _with_ratios(named: Sequence[tuple[Verbatim, Finding]]) -> list[str]:
     def amount(finding: Finding) -> str:
         which = "" if finding.decisive is finding else " in its first call"
-        return f" ({format_ratio(ratio)}{which})" if (ratio := finding.decisive.ratio) else ""
+        timed = f"{format_ratio(ratio)}{which}" if (ratio := finding.decisive.ratio) else ""
+        grown = growth_text(finding.memory) if finding.memory else ""
+        amounts = " in time, ".join(filter(None, [timed, grown]))
+        return f" ({amounts})" if amounts else ""
 
     return listed([name, amount(finding)] for name, finding in named)
 

@@ -1,0 +1,94 @@
+"""The gate's verdict on memory, from pairs of processes. Each pair is one observation."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from truecycles.results.findings import (
+    Allocator,
+    Finding,
+    GateVerdict,
+    GrownLine,
+    MemoryFigure,
+    MemoryFinding,
+)
+from truecycles.results.records import MemoryUse
+from truecycles.stats.memory_change import memory_change, pool_memory
+
+LOOKS = (3, 6, 12)
+"""The numbers of pairs at which it may be decided."""
+_ERROR = 0.05
+_PEAK_GRAIN, _RETAINED_GRAIN = 256, 16
+"""Bytes that can come and go with the interpreter's free lists, and with a list's spare room."""
+_MOST_LINES = 5
+_SMALLEST_SHARE = 0.05
+_WORST_FIRST: tuple[GateVerdict, ...] = ("failed", "regression", "missing", "inconclusive", "pass")
+
+
+class Weighing(NamedTuple):
+    """One side's, in one process."""
+
+    use: MemoryUse
+    lines: list[Allocator]
+
+
+def find_growth(pairs: Sequence[Sequence[Weighing]], threshold: float, benchmarks: int) -> MemoryFinding:
+    olds, news = ([pair[side].use for pair in pairs] for side in (0, 1))
+    confidence = 1 - _ERROR / len(LOOKS) / benchmarks
+    peaks = [use.peak for use in olds], [use.peak for use in news]
+    change = memory_change(*peaks, threshold, confidence=confidence)
+    gaps = [new - old for old, new in zip(*peaks, strict=True)]
+    verdict: GateVerdict = "inconclusive"
+    if max(gaps) <= _PEAK_GRAIN:
+        verdict = "pass"
+    elif change.verdict == "more" and change.difference > _PEAK_GRAIN:
+        verdict = "regression"
+    elif change.high and change.high < 1 + threshold:
+        verdict = "pass"
+    leaks = min(u.retained for u in news) > max(u.retained for u in olds) * (1 + threshold) + _RETAINED_GRAIN
+    before, after = pool_memory(olds), pool_memory(news)
+    assert before and after  # noqa: PT018
+    figures: dict[MemoryFigure, bool] = {"peak": verdict == "regression", "retained": leaks}
+    grew = [field for field, does in figures.items() if does]
+    return MemoryFinding(
+        verdict="regression" if grew else verdict,
+        threshold=threshold,
+        before=before,
+        after=after,
+        peak=change,
+        pairs=len(pairs),
+        grew=grew,
+        lines=[
+            line for field in grew for line in _grown_lines(pairs[-1][0].lines, pairs[-1][1].lines, field)
+        ],
+    )
+
+
+def with_growth(finding: Finding, memory: MemoryFinding) -> Finding:
+    return replace(worsened(finding, memory.verdict), memory=memory)
+
+
+def worsened(finding: Finding, verdict: GateVerdict, problem: str | None = None) -> Finding:
+    verdict = min(finding.verdict, verdict, key=_WORST_FIRST.index)
+    improved = finding.improved and verdict == "pass"
+    return replace(finding, verdict=verdict, improved=improved, problem=problem or finding.problem)
+
+
+def _grown_lines(
+    before: Sequence[Allocator], after: Sequence[Allocator], field: MemoryFigure
+) -> list[GrownLine]:
+    """Lines move, so they are matched by their text. One that was only rewritten is not blamed."""
+    old, new, functions = Counter[tuple[str, str, str]](), Counter[tuple[str, str, str]](), Counter[object]()
+    for sizes, lines, sign in (old, before, -1), (new, after, 1):
+        for line in lines:
+            sizes[line.file, line.function, line.text] += getattr(line, field)
+            functions[line.file, line.function] += sign * getattr(line, field)
+    least = _SMALLEST_SHARE * max(functions.values(), default=0)
+    numbers = {(line.file, line.function, line.text): line.line for line in reversed(after)}
+    grown = [key for key, growth in (new - old).most_common() if min(growth, functions[key[:2]]) > least]
+    return [
+        GrownLine(field, key[0], numbers[key], key[1], key[2], old[key], new[key])
+        for key in grown[:_MOST_LINES]
+    ]
