@@ -25,6 +25,7 @@ def repository(project, monkeypatch, tmp_path):
     monkeypatch.setattr("truecycles.gate.pairs._LONGEST_PAIR_SECONDS", 0)
     monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SLICE_SECONDS", 0)
     monkeypatch.setattr("truecycles.gate.inquiry._LONGEST_SCOUTING_SECONDS", 0.02)
+    monkeypatch.setattr("truecycles.gate.profile_pass.SECONDS", 0.02)
     project.scratch = tmp_path / "scratch"
     project.scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(project.scratch))

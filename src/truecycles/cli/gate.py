@@ -56,6 +56,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     text = "time to measure (default 5 a benchmark, at least 28)"
     add("--budget", type=float, metavar="SECONDS", help=text)
     add("--timeout", type=float, default=120, metavar="SECONDS", help="when a worker has hung (default 120)")
+    add("--no-explain", action="store_true", help="do not profile the 3 worst regressions, for 2.5 s each")
     add("--install", action="store_true", help="build and install each side in a virtual environment")
     text = "with --install, also a package, a requirements.txt or extras such as '.[test]'"
     add("--with", action="append", default=[], dest="requirements", metavar="REQUIREMENT", help=text)
@@ -98,6 +99,7 @@ def request_from(arguments: argparse.Namespace) -> Request:
         raise InputError("the gate runs pytest benchmarks, and pytest is not installed")
     return Request(
         threshold=arguments.threshold,
+        explain=not arguments.no_explain,
         budget=arguments.budget,
         timeout=arguments.timeout,
         build=arguments.build,

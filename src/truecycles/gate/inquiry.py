@@ -13,6 +13,7 @@ from truecycles.gate.proof import Proof, listed
 from truecycles.gate.sides import Workshop
 from truecycles.gate.workers import Workers
 from truecycles.results.findings import Finding, GateVerdict
+from truecycles.results.profiles import Profile
 from truecycles.results.records import Result
 from truecycles.runners.workers.pacing import take_turns
 from truecycles.sampling.sampler import Sampled
@@ -45,6 +46,8 @@ class Inquiry:
         """In which each benchmark was measured."""
         self.weighs: dict[str, bool | None] = {}
         """For each of those, whether it asks to be judged on memory, or None if it doesn't say."""
+        self.profiles: dict[str, Profile] = {}
+        """With their stacks, which the findings leave out."""
         self.alone: dict[str, Result] = {}
         """The candidate's result for each that the baseline could not run, or that is not timed."""
         self._workshop, self._workers, self.catalogue = workshop, workers, catalogue

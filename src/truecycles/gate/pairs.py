@@ -51,10 +51,10 @@ class Pair:
     def __init__(self, lines: list[Line], benchmarks: int = 1) -> None:
         self._born, self._benchmarks = time.monotonic(), benchmarks
         self._slice = 0.0
-        self._lines = lines
+        self.lines = lines
 
     def collected(self, side: int) -> Collected:
-        report = self._lines[side].receive()
+        report = self.lines[side].receive()
         assert isinstance(report, Collected)
         # A pair is worth about as much time in turns as it took to start.
         worth = min(time.monotonic() - self._born, _LONGEST_PAIR_SECONDS)
@@ -64,8 +64,8 @@ class Pair:
     def tell(self, order: RunTest) -> list[Any]:
         reports = {}
         for side in random.Random().sample((0, 1), 2):  # one after the other, so that they never run at once
-            self._lines[side].send(order)
-            reports[side] = self._lines[side].receive()
+            self.lines[side].send(order)
+            reports[side] = self.lines[side].receive()
         return [reports[0], reports[1]]
 
     def measure(
@@ -73,6 +73,6 @@ class Pair:
     ) -> tuple[Sampled | None, list[Finished]]:
         reports = self.tell(RunTest(test, following))
         schedule, aligned = scouting.schedule(self._slice), scouting.found.aligned if scouting.found else None
-        outcome, finished = take_turns(self._lines, reports, schedule, aligned)
+        outcome, finished = take_turns(self.lines, reports, schedule, aligned)
         scouting.found = scouting.found or outcome
         return outcome, finished

@@ -12,6 +12,7 @@ from truecycles.gate.catalogue import discover
 from truecycles.gate.inquiry import Inquiry
 from truecycles.gate.janitor import Scratch
 from truecycles.gate.memory_pass import judge_memory
+from truecycles.gate.profile_pass import explain_regressions
 from truecycles.gate.sides import GateSide, Progress, Request, Workshop
 from truecycles.gate.workers import Workers
 from truecycles.results.findings import Finding, GateRecord, GateReport
@@ -44,6 +45,8 @@ def judge_sides(workshop: Workshop, old: GateSide, new: GateSide) -> tuple[GateR
         inquiry = Inquiry(workshop, workers, catalogue, evidence)
         notes = inquiry.measure()
         judge_memory(inquiry, workshop.request)
+        if workshop.request.explain:
+            notes += explain_regressions(inquiry, (old.tree.root, new.tree.root))
     findings = [inquiry.findings[name] for name in catalogue.tests if name in inquiry.findings]
     if not (findings := findings + catalogue.findings):
         raise InputError("no benchmark was measured: each was skipped, or never called `benchmark`")
@@ -73,7 +76,9 @@ def record_of(report: GateReport, inquiry: Inquiry) -> GateRecord | None:
     for finding in report.findings:
         if finding.pairs:
             comparison = inquiry.evidence[finding.name].comparison(finding)
-            records.append(comparison if whole else replace(comparison, results=_thin(comparison.results)))
+            before, after = comparison.results if whole else _thin(comparison.results)
+            after = replace(after, profile=inquiry.profiles.get(finding.name))
+            records.append(replace(comparison, results=[before, after]))
         elif finding.name in inquiry.alone:
             records.append(inquiry.alone[finding.name])
     return GateRecord(records=[*records], gate=report) if records else None

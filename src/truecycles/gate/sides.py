@@ -41,6 +41,7 @@ class Request:
 
     threshold: float
     memory: float | None = None
+    explain: bool = False
     budget: float | None = None
     timeout: float = 120
     build: str | None = None

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from truecycles.results.bounds import Amount, Count, Positive, Signed
+from truecycles.results.profiles import Profile
 from truecycles.results.records import Caveat, Machine, MemoryChange, MemoryUse, Suite
 
 GateVerdict = Literal["regression", "pass", "inconclusive", "missing", "failed", "new"]
@@ -90,6 +91,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     before: Cost | None = None
     after: Cost | None = None
     first_call: FirstCalls | None = None
+    profile: Profile | None = None
+    """For the worst regressions. Its stacks are kept only with the benchmark's saved comparison."""
     memory: MemoryFinding | None = None
     warnings: list[Caveat] = []
 

@@ -21,7 +21,8 @@ from truecycles.targets.making import Benchable
 
 DEFAULT_BUDGET = 3.0
 _TIMING_SHARE = 0.1
-_REDUCING_SHARE = 0.08
+_RESERVED_SHARE = 0.12
+"""For loading the package on first use, and for the statistics."""
 _LEAST_SAMPLING_SHARE = 0.4
 
 
@@ -102,7 +103,7 @@ def _in_processes(
 
 def _sample(targets: Sequence[Target], options: Options, budget: float, started: float) -> list[OwnTimes]:
     with profilers(targets, options, budget) as sides:
-        left = budget * (1 - _REDUCING_SHARE) - (time.monotonic() - started)
+        left = budget * (1 - _RESERVED_SHARE) - (time.monotonic() - started)
         seconds = max(left, _LEAST_SAMPLING_SHARE * budget)
         schedule = Schedule(looks=(seconds,), room=seconds, rivals=len(targets) > 1)
         sampler = Sampler(sides, schedule)

@@ -13,6 +13,7 @@ from truecycles.report.content.figures import (
     warning_note,
 )
 from truecycles.report.content.memory import growth_blocks, growth_columns, growth_text
+from truecycles.report.content.profiles import profile_blocks
 from truecycles.report.document import Block, Column, Document, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import Finding, GateReport
 from truecycles.results.records import Caveat
@@ -48,6 +49,7 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
         *typical_notes(names, findings),
         *_warnings(names, findings),
         *(Note("finding", note) for note in report.notes),
+        *_profiles(names, findings),
         Note(
             "conclusion",
             Ruling(report.verdict.capitalize()),
@@ -65,6 +67,11 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
         ]
         document += [Note("footnote", line) for line in method]
     return document
+
+
+def _profiles(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Block]:
+    for name, finding in zip(names, findings, strict=True):
+        yield from profile_blocks(finding.profile, name, rows=(3, 6)) if finding.profile else ()
 
 
 def _phrases(finding: Finding) -> Phrases:

@@ -4,6 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from msgspec.structs import replace
+
 from truecycles.report.content import charts
 from truecycles.report.content.conditions import RowConditions, conditions_of, footnotes, phrases_of
 from truecycles.report.content.figures import (
@@ -24,7 +26,17 @@ from truecycles.report.content.profiles import profile_lines, profiles_of
 from truecycles.report.document import BARS, Column, Document, Gallery, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import GateRecord
 from truecycles.results.provenance import source_text
-from truecycles.results.records import Caveat, Change, Comparison, Explanation, Record, Result, Suite, Sweep
+from truecycles.results.records import (
+    Caveat,
+    Change,
+    Comparison,
+    Explanation,
+    Record,
+    Result,
+    Suite,
+    Sweep,
+    results_of,
+)
 from truecycles.stats.intervals import quantile
 from truecycles.text import printable, short_name
 from truecycles.units import format_bytes, format_count, format_ratio, format_seconds, format_size
@@ -40,7 +52,9 @@ def record_document(record: Record) -> Document:
 def record_sections(record: Record) -> Iterator[tuple[str, Document]]:
     """All the lone results together, then each comparison and sweep, with their titles."""
     if isinstance(record, GateRecord):
-        yield "Gate", gate_document(record.gate)
+        whole = (result.profile for result in results_of(record) if result.profile)  # with their stacks
+        found = [replace(f, profile=f.profile and next(whole, f.profile)) for f in record.gate.findings]
+        yield "Gate", gate_document(replace(record.gate, findings=found))
         return
     records = record.records if isinstance(record, Suite) else [record]
     if lone := [each for each in records if isinstance(each, Result)]:
