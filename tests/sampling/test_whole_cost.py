@@ -241,3 +241,38 @@ def test_exact_count_mode_frees_values_inside_its_batches(machine):
         return Value()
 
     assert change_of(drops, returns, rounds=200).verdict == "same"
+
+
+@pytest.mark.parametrize(("pages", "expected"), [(600, ["interference"]), (1500, []), (20, [])])
+def test_a_later_rival_that_malloc_spares_its_page_faults_gives_no_verdict(machine, monkeypatch, pages, expected):
+    """The first frees a block of 1,500 pages. One of the same size would have raised the threshold itself."""
+    heap = {"threshold": 2**17, "trimmed": False}
+
+    def threshold():
+        heap["trimmed"] = True
+        return heap["threshold"]
+
+    def large():
+        heap["threshold"] = 1500 * 4096
+        machine.spend(1e6)
+
+    def later():
+        machine.spend(3e5)
+        machine.fault(pages * heap["trimmed"])
+        heap["trimmed"] = False
+
+    monkeypatch.setattr("truecycles._core.mmap_threshold", threshold)
+    assert codes(tc.compare(large, later, ignore=["mutated-input", "first-call"])) == expected
+
+
+def test_moved_code_is_sampled_only_once_it_is_specialised(machine, monkeypatch):
+    since_move = itertools.count(100)
+
+    def relocate(*_):
+        nonlocal since_move
+        since_move = itertools.count()
+
+    monkeypatch.setattr("truecycles.targets.python.LoopTarget.relocate", relocate)
+    result = tc.bench(lambda: machine.spend(1e5 * (1 + (next(since_move) < 8))), ignore="mutated-input")
+    assert next(since_move) < result.calls / 2
+    assert (result.cycles.max, result.cycles.mean) == pytest.approx((1e5, 1e5), rel=0.01)

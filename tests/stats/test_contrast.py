@@ -124,3 +124,14 @@ def test_benchmarks_match_by_name_and_the_rest_are_listed():
 def test_two_lone_benchmarks_match_whatever_their_names():
     found = between(scaled(), scaled(name="other"))
     assert (found.matches[0].name, codes(found)) == ("parse -> other", ["names-differ"])
+
+
+def test_saved_runs_are_judged_on_their_means_unless_one_has_only_a_median():
+    def with_mean(factor):
+        mean = 1e-5 * factor
+        return scaled(seconds=replace(scaled().seconds, mean=mean, mean_low=mean * 0.99, mean_high=mean * 1.01))
+
+    (match,) = contrast(SavedRun("a", with_mean(1)), SavedRun("b", with_mean(3))).matches
+    assert (match.verdict, match.ratio, match.typical_ratio) == ("slower", pytest.approx(3), 1)
+    (match,) = contrast(SavedRun("a", scaled()), SavedRun("b", with_mean(3))).matches
+    assert match.ratio == 1

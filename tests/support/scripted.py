@@ -53,7 +53,7 @@ class ScriptedMachine:
         """Added to anything longer than 100 µs."""
         self.coarse_cpu_clock = False
         self._hz, self._slowdown = 3e9, 1.0
-        self._ticks = self._cpu = self._cycles = self._others = self._waits = self._delay = 0
+        self._ticks = self._cpu = self._cycles = self._others = self._waits = self._delay = self._faults = 0
         self.children = SimpleNamespace(follow=lambda: None)
 
     def install(self, monkeypatch):
@@ -83,6 +83,10 @@ class ScriptedMachine:
         self._ticks += seconds * TICK_HZ
         self._delay += seconds * 1e9
 
+    def fault(self, pages):
+        self._faults += pages
+        self.spend(3000 * pages)
+
     def delegate(self, seconds):
         self._others += seconds * 1e9
 
@@ -102,7 +106,7 @@ class ScriptedMachine:
     def _observe(self, run, probed):
         self._hz, self._slowdown = self.clock(self.now()), self.sibling(self.now())
         start, cpu, cycles, others, waits = self._ticks, self._cpu, self._cycles, self._others, self._waits
-        delay = self._delay
+        delay, faults = self._delay, self._faults
         value = run()
         if self._cpu - cpu > 100e-6 * TICK_HZ:
             interrupts = (self._cpu - cpu) * self.interrupt_share
@@ -117,6 +121,7 @@ class ScriptedMachine:
             counts=(self._cycles - cycles,),
             others_ns=round(self._others - others),
             waits=self._waits - waits,
+            faults=self._faults - faults,
             delay_ns=-1 if self.coarse_cpu_clock else round(self._delay - delay),
         )
         self.lose(10e-6)
