@@ -33,7 +33,8 @@ def test_a_rare_cost_that_doubles_the_total_is_a_regression(repository, gate, mo
     """The slices are in real time, so the sampler is given a clock that counts its own looks."""
     ticks = iter(range(10**9))
     monkeypatch.setattr(
-        "truecycles.sampling.sampler.Sampler.__init__.__defaults__", (lambda: next(ticks) * 1e-5, lambda _: None)
+        "truecycles.sampling.sampler.Sampler.__init__.__defaults__",
+        (lambda: next(ticks) * 1e-5, lambda _: None),
     )
     repository.write("src/library/__init__.py", RARE)
     status, findings = gate()

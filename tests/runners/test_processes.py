@@ -78,7 +78,9 @@ def test_all_cycles_include_threads_and_children(helper):
 
 @linux_only
 def test_a_child_that_was_busy_before_is_not_the_targets():
-    with subprocess.Popen([sys.executable, "-c", "print(flush=True)\nwhile True: pass"], stdout=subprocess.PIPE) as busy:
+    with subprocess.Popen(
+        [sys.executable, "-c", "print(flush=True)\nwhile True: pass"], stdout=subprocess.PIPE
+    ) as busy:
         busy.stdout.readline()
         try:
             result = tc.bench(lambda: time.sleep(0.01), rounds=5)
@@ -87,7 +89,9 @@ def test_a_child_that_was_busy_before_is_not_the_targets():
     assert result.all_cycles.mean / result.hz < 0.005
 
 
-@pytest.mark.skipif(platform.libc_ver()[0] != "glibc" or "LD_PRELOAD" in os.environ, reason="needs glibc's malloc")
+@pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc" or "LD_PRELOAD" in os.environ, reason="needs glibc's malloc"
+)
 def test_malloc_s_threshold_is_read_without_moving_it():
     code = """if True:
         from truecycles._core import mmap_threshold

@@ -244,7 +244,9 @@ def test_exact_count_mode_frees_values_inside_its_batches(machine):
 
 
 @pytest.mark.parametrize(("pages", "expected"), [(600, ["interference"]), (1500, []), (20, [])])
-def test_a_later_rival_that_malloc_spares_its_page_faults_gives_no_verdict(machine, monkeypatch, pages, expected):
+def test_a_later_rival_that_malloc_spares_its_page_faults_gives_no_verdict(
+    machine, monkeypatch, pages, expected
+):
     """The first frees a block of 1,500 pages. One of the same size would have raised the threshold itself."""
     heap = {"threshold": 2**17, "trimmed": False}
 

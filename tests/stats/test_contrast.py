@@ -129,7 +129,9 @@ def test_two_lone_benchmarks_match_whatever_their_names():
 def test_saved_runs_are_judged_on_their_means_unless_one_has_only_a_median():
     def with_mean(factor):
         mean = 1e-5 * factor
-        return scaled(seconds=replace(scaled().seconds, mean=mean, mean_low=mean * 0.99, mean_high=mean * 1.01))
+        return scaled(
+            seconds=replace(scaled().seconds, mean=mean, mean_low=mean * 0.99, mean_high=mean * 1.01)
+        )
 
     (match,) = contrast(SavedRun("a", with_mean(1)), SavedRun("b", with_mean(3))).matches
     assert (match.verdict, match.ratio, match.typical_ratio) == ("slower", pytest.approx(3), 1)
