@@ -286,7 +286,7 @@ def undecided_in_noise(m):
 
 def undecided_by_a_lucky_tail(m):
     """One side's slower calls are slower still, as in an unlucky layout beside a neighbour."""
-    lucky, unlucky = m.work(1e5, spread=0.1), m.work(1e5, lambda _: 1 + 0.5 * (m.noise.random() < 0.02), 0.1)
+    lucky, unlucky = m.work(1e5, spread=0.01), m.work(1e5, lambda _: 1 + (m.noise.random() < 0.012), 0.01)
     return sum(_change(lucky, unlucky, budget=0.25).verdict != "same" for _ in range(5))
 
 

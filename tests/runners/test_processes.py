@@ -27,9 +27,20 @@ def test_each_candidate_has_its_own_process():
     assert [len(result.parts) for result in comparison.results] == [2, 2]
 
 
-def test_values_are_compared_across_processes():
-    comparison = tc.compare("sum(x)", "len(x)", setup="x = [2] * 100", budget=0.02, processes=2)
-    assert "results-differ" in codes(comparison.results[1])
+@pytest.mark.parametrize(
+    ("baseline", "candidate", "differs"),
+    [
+        ("sum(x)", "len(x)", True),
+        ("numpy.array(x)", "numpy.array(x) + 1", True),
+        ("numpy.array(x)", "x", False),
+        ("os.getpid()", "os.getpid()", False),
+        ("[object()]", "[object()]", False),
+    ],
+)
+def test_values_are_compared_across_processes(baseline, candidate, differs):
+    setup = "import os; x = [2] * 100" + "; import numpy" * ("numpy" in baseline)
+    comparison = tc.compare(baseline, candidate, setup=setup, budget=0.02, processes=2)
+    assert ("results-differ" in codes(comparison.results[1])) == differs
 
 
 def test_workers_keep_the_interpreters_flags():

@@ -26,7 +26,9 @@ from truecycles.stats.memory_change import pool_memory, with_memory_changes
 from truecycles.stats.pooling import pool_results
 from truecycles.stats.ratios import block
 from truecycles.stats.stopping import Schedule
+from truecycles.validity.checks import RESULTS_DIFFER
 from truecycles.validity.interference import Cause
+from truecycles.validity.transfer import always_differ
 
 _WORKER = "truecycles.runners.workers.statements"
 _ERROR_BYTES = 4000
@@ -34,7 +36,7 @@ _ERROR_BYTES = 4000
 
 def bench_in_processes(statement: object, options: Options, names: Sequence[str] | None) -> Result:
     names = target_names(names, _checked([statement], options))
-    parts = [_run_set([statement], options, first=False)[1][0].result for _ in range(options.processes)]
+    parts = [_run_set([statement], options)[1][0].result for _ in range(options.processes)]
     return _pooled(parts, names[0])
 
 
@@ -42,11 +44,19 @@ def compare_in_processes(
     statements: Sequence[object], options: Options, names: Sequence[str] | None, margin: float
 ) -> Comparison:
     names = target_names(names, _checked(statements, options))
-    sets = [_run_set(statements, options, first=not number) for number in range(options.processes)]
+    sets = [
+        _run_set(
+            statements,
+            options,
+        )
+        for _ in range(options.processes)
+    ]
     outcomes = [outcome for outcome, _ in sets if outcome]
     results = [_pooled([done[index].result for _, done in sets], name) for index, name in enumerate(names)]
-    values = sets[0][1][0].values
-    results = [replace(r, warnings=[*more, *r.warnings]) for r, more in zip(results, values, strict=True)]
+    values = [[done[index].value for _, done in sets] for index in range(len(names))]
+    for index, result in enumerate(results):
+        if RESULTS_DIFFER.code not in options.ignore and always_differ(values[0], values[index]):
+            results[index] = replace(result, warnings=[RESULTS_DIFFER, *result.warnings])
     observed = [
         [block(outcome.series[0], outcome.series[index]).per_call() for outcome in outcomes]
         for index in range(1, len(statements))
@@ -75,9 +85,7 @@ def _pooled(parts: Sequence[Result], name: str) -> Result:
     return replace(pooled, memory=pool_memory([part.memory for part in parts]))
 
 
-def _run_set(
-    statements: Sequence[object], options: Options, *, first: bool
-) -> tuple[Sampled | None, list[Done]]:
+def _run_set(statements: Sequence[object], options: Options) -> tuple[Sampled | None, list[Done]]:
     schedule = Schedule.for_rivals(options.budget, margin=None)
     budget = options.seconds if len(statements) == 1 else schedule.looks[0]
     fields = json.dumps(dataclasses.asdict(options) | {"processes": 1, "budget": budget}, default=float)
@@ -86,7 +94,7 @@ def _run_set(
         workers, reports = [], []
         for index in range(len(statements)):  # one after the other, as a setup may not run twice at once
             workers.append(worker := _StatementWorker(stack))
-            worker.send(Job(json.dumps(statements), index, fields, path, first and not index))
+            worker.send(Job(json.dumps(statements), index, fields, path))
             reports.append(worker.receive())
         return take_turns(workers, reports, schedule)
 

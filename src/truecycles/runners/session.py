@@ -30,6 +30,7 @@ from truecycles.validity import check_codes
 from truecycles.validity.inspection import Inspection
 from truecycles.validity.interference import Cause, InterferenceWatch
 from truecycles.validity.samples import check_samples
+from truecycles.validity.sketches import UNKNOWN
 
 T = TypeVar("T")
 
@@ -38,6 +39,8 @@ class Measured(NamedTuple):
     result: Result
     value: object
     """What the target's first call returned or, in exact-count mode, its last."""
+    sketch: object = UNKNOWN
+    """With a rival in another process, what every call returns."""
 
 
 def measure_code(
@@ -145,12 +148,15 @@ def _run(
         found = inspection.conclude(tracks, results, rivals=schedule.rivals)
         measured = []
         for track, result, caveats in zip(tracks, results, found, strict=True):
+            sketch = inspection.steady_value(track) if turns else UNKNOWN
             last = track.exact and not iscoroutine(track.last_value)
             value = track.last_value if last else inspection.values[track]
             track.last_value = None  # it may be a coroutine, best dropped while the filter holds
             kept = [caveat for caveat in caveats + result.warnings if caveat.code not in options.ignore]
             result = replace(result, calls=track.calls, warnings=kept)
-            measured.append(Measured(with_memory(result, track.target) if options.memory else result, value))
+            measured.append(
+                Measured(with_memory(result, track.target) if options.memory else result, value, sketch)
+            )
         return measured, outcome, list(causes)
 
 

@@ -119,7 +119,7 @@ class Track:
         late = costs[len(costs) // 4 :] or [(1, self._call_ticks)]
         quickest = self._call_ticks / tick_hz
         surprises = [cost / tick_hz - calls * quickest for calls, cost in costs]
-        recent = [reading for _, reading in stretch[len(stretch) // 2 :]]
+        recent = [reading for _, reading in stretch[len(stretch) // 2 :]] or [self._first]
         return Pace(
             batch,
             quickest=quickest,
@@ -159,6 +159,7 @@ class Track:
         whole = Lap(0, 0, median(lap.typical for lap in laps) if laps else 0)
         for lap in laps:
             whole.absorb(lap)
+            whole.threaded |= lap.threaded
         return whole
 
     def _take(self, turn: Turn) -> Lap:
@@ -241,6 +242,7 @@ class Track:
         return others_ns / 1e9 > max(_THREADED_SHARE * ticks / self.instrument.tick_hz, BATCH_SECONDS)
 
     def _note_first(self, reading: Reading) -> None:
+        self._first = reading
         self.first_seconds = cost_of(reading, self.instrument) / self.instrument.tick_hz
         self.instrument.children.follow()
 

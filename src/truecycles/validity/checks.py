@@ -8,7 +8,6 @@ from truecycles.validity.agreement import differ
 from truecycles.validity.first_call import recurs
 from truecycles.validity.observation import Observation
 from truecycles.validity.sketches import BRIEF, FULL, is_empty, is_telling, sketch
-from truecycles.validity.snapshot import Aspect
 
 _Check = Callable[[Observation], str | None]
 
@@ -79,7 +78,14 @@ def _not_waited(seen: Observation) -> str | None:
     return work and f"It leaves {work} that nothing waits for, so only queueing the work was measured."
 
 
-@_check("results-differ", "Check that the difference is intended.")
+RESULTS_DIFFER = Caveat(
+    "results-differ",
+    "It returns a different value from the baseline, so the two may not do the same job.",
+    "Check that the difference is intended.",
+)
+
+
+@_check(RESULTS_DIFFER.code, RESULTS_DIFFER.remedy)
 def _results_differ(seen: Observation) -> str | None:
     if not seen.compared or seen is seen.rivals[0]:
         return None
@@ -94,11 +100,8 @@ def _results_differ(seen: Observation) -> str | None:
         room, sketches = FULL, [sketch(side.value, FULL) for side in pair]
         if not differ(sketches[0], sketches[1]):
             return None
-    for side, expected in zip(pair, sketches, strict=True):
-        constant, sure = side.keeps_returning(expected, room)
-        if not constant or (not sure and (side.inputs.draws() or side.inputs.draws(Aspect.PLACE))):
-            return None
-    return "It returns a different value from the baseline, so the two may not do the same job."
+    steady = all(side.always_returns(expected, room) for side, expected in zip(pair, sketches, strict=True))
+    return RESULTS_DIFFER.message if steady else None
 
 
 def _only_created(found: list[str], verb: str) -> str | None:

@@ -28,6 +28,10 @@ class Inspection:
             self._cleanup.enter_context(warnings.catch_warnings())
             warnings.filterwarnings("ignore", "coroutine .* was never awaited", RuntimeWarning)
 
+    def steady_value(self, track: Track) -> object:
+        """After `conclude`, for a target whose rival is in another process."""
+        return self._observations[track].steady_value()
+
     def conclude(
         self, tracks: Sequence[Track], results: Sequence[Result], *, rivals: bool
     ) -> list[list[Caveat]]:

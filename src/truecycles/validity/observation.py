@@ -14,6 +14,7 @@ from truecycles.validity.first_call import FirstCall, later_seconds
 from truecycles.validity.laziness import is_pending, is_unconsumed, with_items
 from truecycles.validity.mutation import MutationWatch
 from truecycles.validity.sketches import BRIEF, UNKNOWN, is_telling, sketch
+from truecycles.validity.snapshot import Aspect
 
 _QUICK_CALL_SECONDS = 0.05
 _REPEATS, _CONVINCING_REPEATS = 100, 10
@@ -78,6 +79,15 @@ class Observation:
             if time.thread_time() > deadline or count * self.later_seconds > _REPEAT_SECONDS:
                 break
         return True, count >= _CONVINCING_REPEATS
+
+    def always_returns(self, expected: object, room: int) -> bool:
+        constant, sure = self.keeps_returning(expected, room)
+        return constant and (sure or not (self.inputs.draws() or self.inputs.draws(Aspect.PLACE)))
+
+    def steady_value(self) -> object:
+        """A sketch of what every call returns, if that can be told."""
+        steady = is_telling(self.first) and not self.result_changed and self.always_returns(self.first, BRIEF)
+        return self.first if steady else UNKNOWN
 
     def _again(self, room: int) -> object:
         try:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from truecycles.results.records import Caveat, Result
+from truecycles.results.records import Result
 
 
 class Job(Struct, tag=True):
@@ -13,13 +13,12 @@ class Job(Struct, tag=True):
     """Which of them is this worker's. With several, it takes turns."""
     options: str
     path: list[str]
-    compare_values: bool
 
 
 class Done(Struct, tag=True):
     result: Result
-    values: list[list[Caveat]] = []
-    """With `compare_values`, what comparing each statement's value with the first's showed."""
+    value: bytes
+    """A sketch of what its calls return."""
 
 
 class Failed(Struct, tag=True):
