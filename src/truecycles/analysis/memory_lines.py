@@ -23,7 +23,7 @@ OwnFile = Callable[[str], str | None]
 """Gives a file's name in the project, or None for any other file."""
 
 
-def allocators(target: Target, own: OwnFile, *, leaks: bool) -> list[Allocator]:
+def allocators(target: Target, own: OwnFile, retained: int) -> list[Allocator]:
     """What a library allocates is charged to the project's line that called it."""
     function, arguments = target.batch(1)
     gc.collect()
@@ -41,10 +41,11 @@ def allocators(target: Target, own: OwnFile, *, leaks: bool) -> list[Allocator]:
             calls += 1
         gc.collect()
 
-    if leaks:
+    if retained:
         with traced(repeat, stacks=True) as reader:
             totals = _by_line(reader.get_leaked_allocation_records(), own)
-        left.update({line: size // calls for line, size in totals.items()})
+        # An older block that is resized counts whole, so no line gets more than the call was seen to retain.
+        left.update({line: min(size // calls, retained) for line, size in totals.items()})
     return [
         Allocator(
             function=encodable(name),

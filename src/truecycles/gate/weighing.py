@@ -24,6 +24,6 @@ def weigh(track: Track, root: Path) -> Weighing | str:
 
     try:
         use, _ = memory_use(track.target, collects=True)
-        return Weighing(use, allocators(track.target, own, leaks=use.retained > 0))
+        return Weighing(use, allocators(track.target, own, use.retained))
     except Untraceable as error:
         return str(error)
