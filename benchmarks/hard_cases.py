@@ -322,7 +322,9 @@ def samples_kept(m):
 def pinning_lost_to_a_ticking_thread(m):
     """Whether a worker would leave the shared CPU for a thread that takes a hundredth of it."""
     paces = []
-    pacer = SimpleNamespace(serve=lambda contender: paces.append(contender.warm_up(0.1)))
+    pacer = SimpleNamespace(
+        compares_values=False, serve=lambda contender: paces.append(contender.warm_up(0.1))
+    )
     from truecycles.options import Options
     from truecycles.runners.session import measure_code
 

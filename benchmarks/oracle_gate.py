@@ -28,7 +28,17 @@ def gated(pair: Pair) -> Answer:
         (root / "library.py").write_text(f"{pair.setup}\nwork = before\n")
         commit_all(root)
         (root / "library.py").write_text(f"{pair.setup}\nwork = after\n")
-        command = [sys.executable, "-m", "truecycles", "gate", "HEAD", "--json", "--budget", "10"]
+        command = [
+            sys.executable,
+            "-m",
+            "truecycles",
+            "gate",
+            "HEAD",
+            "--json",
+            "--budget",
+            "10",
+            "--no-explain",
+        ]
         environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         report = json.loads(
             subprocess.run(command, cwd=root, env=environment, stdout=subprocess.PIPE, check=False).stdout

@@ -65,11 +65,12 @@ def test_a_candidate_that_fails_at_any_time_is_reported(failing, call):
 
 
 @linux_only
-def test_threaded_targets_are_not_held_to_one_cpu():
+@pytest.mark.parametrize("options", [{"budget": 0.05}, {"rounds": 3}])
+def test_threaded_targets_are_not_held_to_one_cpu(options):
     allowed = os.sched_getaffinity(0)
     setup = "import os; from concurrent.futures import ThreadPoolExecutor; pool = ThreadPoolExecutor(1)"
     work = f"pool.submit(exec, {BURN!r}, {{}}).result(); assert os.sched_getaffinity(0) == {allowed}"
-    tc.compare(work, work, setup=setup, budget=0.05, processes=2)
+    tc.compare(work, work, setup=setup, processes=2, **options)
     assert os.sched_getaffinity(0) == allowed
 
 

@@ -148,7 +148,7 @@ def _run(
         found = inspection.conclude(tracks, results, rivals=schedule.rivals)
         measured = []
         for track, result, caveats in zip(tracks, results, found, strict=True):
-            sketch = inspection.steady_value(track) if turns else UNKNOWN
+            sketch = inspection.steady_value(track) if turns and turns.compares_values else UNKNOWN
             last = track.exact and not iscoroutine(track.last_value)
             value = track.last_value if last else inspection.values[track]
             track.last_value = None  # it may be a coroutine, best dropped while the filter holds

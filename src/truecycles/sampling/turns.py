@@ -87,6 +87,8 @@ class Contender(Protocol):
 class Pacer(Protocol):
     """A sampler in another process."""
 
+    compares_values: bool
+
     def serve(self, contender: Contender) -> None:
         """Do as it says until it has enough."""
 

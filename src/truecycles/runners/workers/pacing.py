@@ -87,8 +87,9 @@ def _sample(
     sampler.warm_up()
     if len({pace.rounds for pace in sampler.paces}) > 1:
         return None
-    if not any(pace.threaded for pace in sampler.paces):
-        cpu.take()
+    # Exact-count mode has no warm-up, so its first turns show whether there are threads.
+    cpu.turns_to_wait = len(remotes) * (sampler.paces[0].rounds is not None)
+    cpu.note(threaded=any(pace.threaded for pace in sampler.paces))
     return sampler.take_rounds()
 
 
@@ -108,8 +109,7 @@ class _Remote:
 
     def take(self, turn: Turn) -> Lap:
         lap = self.ask(turn, Lap)
-        if lap.threaded:
-            self._cpu.release()
+        self._cpu.note(threaded=lap.threaded)
         return lap
 
     def forget(self) -> None:
@@ -132,9 +132,18 @@ class _SharedCpu:
 
     def __init__(self) -> None:
         self.remotes: list[_Remote] = []
+        self.turns_to_wait = 0
         self._allowed: set[int] | None = None
 
-    def take(self) -> None:
+    def note(self, *, threaded: bool) -> None:
+        if threaded:
+            self.turns_to_wait = -1
+            self._release()
+        elif self.turns_to_wait == 0:
+            self._take()
+        self.turns_to_wait -= 1
+
+    def _take(self) -> None:
         if hasattr(os, "sched_setaffinity"):
             self._allowed = os.sched_getaffinity(0)
             cpu = random.Random().choice(sorted(self._allowed))
@@ -142,7 +151,7 @@ class _SharedCpu:
             for remote in self.remotes:
                 remote.ask(Pin(cpu), Ready)
 
-    def release(self) -> None:
+    def _release(self) -> None:
         if self._allowed:
             self.leave()
             for remote in self.remotes:

@@ -25,8 +25,8 @@ from truecycles.sampling.turns import Contender
 class Parent:
     """A `Pacer` at the other end of the pipes."""
 
-    def __init__(self, pipes: Pipes[Any]) -> None:
-        self._pipes = pipes
+    def __init__(self, pipes: Pipes[Any], *, compares_values: bool = False) -> None:
+        self._pipes, self.compares_values = pipes, compares_values
         self._pinned: tuple[set[int], set[int]] | None = None
 
     def ask(self, report: Struct) -> Any:

@@ -22,7 +22,7 @@ def main(arguments: list[str]) -> None:
         return
     sys.path[:] = job.path
     try:
-        pipes.send(_work(job, Parent(pipes)))
+        pipes.send(_work(job, Parent(pipes, compares_values=True)))
     except BaseException as error:  # noqa: BLE001 (the parent reports it)
         message = str(error) if isinstance(error, InputError) else traceback.format_exc()
         pipes.send(Failed(encodable(user_traceback(error) or message)))
