@@ -111,7 +111,8 @@ def _summary(profile: Profile) -> list[str]:
         text += f": it is called {format_count(f.calls_after / f.calls_before)}× as often"
     elif f.calls_before and f.calls_after:
         text += f": it is called as often as before, and each call is {f.verdict}"
-    return [Verbatim(short_name(f.name)), text + "."]
+    under = [", most of all under ", Verbatim(short_name(f.caller)), ","] if f.caller else []
+    return [Verbatim(short_name(f.name)), *under, text + "."]
 
 
 @dataclass
