@@ -217,7 +217,7 @@ def _moving(m, patch: pytest.MonkeyPatch, cost: Callable[[int, float], float], c
     work = m.work(cycles, cost_now)
     work.state = state
 
-    def relocate(target, _):
+    def relocate(target, *_):
         if moved := getattr(target._function, "state", None):
             moved.calls, moved.luck = 0, m.noise.gauss(0, 0.03)
 

@@ -18,10 +18,10 @@ def fail():
 
 
 REFUSED = {
-    "target raises": (KeyError, lambda: _core.sample(fail, (), 10, None)),
-    "not callable": (TypeError, lambda: _core.sample(TOKEN, (), 10, None)),
-    "not a tuple": (TypeError, lambda: _core.sample(id, [TOKEN], 10, None)),
-    "not a meter": (ValueError, lambda: _core.sample(id, (TOKEN,), 10, TOKEN)),
+    "target raises": (KeyError, lambda: _core.sample(fail, (), 10, None, True, -1)),
+    "not callable": (TypeError, lambda: _core.sample(TOKEN, (), 10, None, True, -1)),
+    "not a tuple": (TypeError, lambda: _core.sample(id, [TOKEN], 10, None, True, -1)),
+    "not a meter": (ValueError, lambda: _core.sample(id, (TOKEN,), 10, TOKEN, True, -1)),
     "null function": (ValueError, lambda: _core.call_repeatedly(0, (), 0, False, 1)),
     "nine arguments": (ValueError, lambda: _core.call_once(CHAIN, (1,) * 9, 0, False)),
     "not a word": (TypeError, lambda: _core.call_repeatedly(CHAIN, (TOKEN,), 0, False, 1)),
@@ -31,8 +31,8 @@ REFUSED = {
     "timer argument": (TypeError, lambda: tc.Timer(TOKEN)),
 }
 ACCEPTED = {
-    "sample": lambda: _core.sample(lambda: TOKEN, (), 10, None),
-    "unprobed sample": lambda: _core.sample(id, (TOKEN,), -1, None),
+    "sample": lambda: _core.sample(lambda: TOKEN, (), 10, None, True, -1),
+    "unprobed sample": lambda: _core.sample(id, (TOKEN,), -1, None, True, -1),
     "calls": lambda: _core.call_repeatedly(CHAIN, (1,), 0, True, 70),
     "one call": lambda: _core.call_once(CHAIN, (0,), 0, True),
     "buffer": lambda: _core.buffer_address(memoryview(b"abc")),

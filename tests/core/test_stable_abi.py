@@ -27,7 +27,7 @@ CALLS = {
     "timer reset": tc.Timer().reset,
     "timer stop": tc.Timer().stop,
     "calls": lambda: _core.call_repeatedly(None, (), 0, True, 1),
-    "sample": lambda: _core.sample(int, (), 1, None),
+    "sample": lambda: _core.sample(int, (), 1, None, True, -1),
     "sysctl": lambda: _core.sysctl("none"),
     "gauge": lambda: _core.Gauge()._shut(),
 }

@@ -1,6 +1,7 @@
 """How long a statement's values live, and which names it sees."""
 
 import itertools
+import sys
 import timeit
 import warnings
 import weakref
@@ -9,6 +10,9 @@ import pytest
 from support.targets import run, target_of
 
 import truecycles as tc
+from truecycles.targets.python import Statement
+from truecycles.targets.source import parse
+from truecycles.targets.workspace import Workspace
 
 
 class Thing:
@@ -180,3 +184,17 @@ def test_a_pool_can_hand_out_the_inputs_themselves():
 def test_an_empty_or_endless_pool_is_refused(inputs):
     with pytest.raises(tc.InputError, match="a pool takes"):
         tc.pool(inputs)
+
+
+@pytest.mark.parametrize("loop", ["while n: n -= 1", "for _ in range(n): pass"])
+def test_a_function_that_needs_several_calls_to_be_specialised_is_not_moved_briefly(loop):
+    workspace = Workspace()
+    workspace.set_up(
+        f"import sys\ndef work(n=3):\n    {loop}\n    seen.append(sys._getframe().f_code)\nseen = []"
+    )
+    target = Statement(parse("work()", "statement"), workspace)
+    target.relocate(1.0, briefly=True)
+    call = target.batch(1)
+    call.function(*call.arguments)
+    stayed = workspace.namespace["seen"][0] is workspace.namespace["work"].__code__
+    assert stayed == (loop.startswith("while") and sys.version_info < (3, 12))

@@ -44,6 +44,8 @@ _OVERRIDES = {
 
 
 class GateWorker:
+    compares_values = False
+
     def __init__(self, parent: Parent, brief: Brief, tree: OwnTree) -> None:
         self._parent, self._brief, self._tree = parent, brief, tree
         self._root = Path(brief.root)

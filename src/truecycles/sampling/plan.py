@@ -66,9 +66,9 @@ class TurnPlan:
         return replace(self, calls=_alike(calls, self.paces))
 
     def moves(self) -> list[int] | None:
-        """Turns whose lead leaves moved code specialised. None if the calls are too slow for that."""
+        """Turns whose lead leaves moved code specialised, if there is time for that many calls."""
         calls = [max(count, SPECIALISED_CALLS) for count in self.calls]
-        return calls if self.leads and self.fits(calls, 10 * FEWEST_ROUNDS) else None
+        return (calls if self.fits(calls, LONGER * FEWEST_ROUNDS) else self.calls) if self.leads else None
 
 
 def _alike(calls: list[int], paces: Sequence[Pace]) -> list[int]:

@@ -19,7 +19,8 @@ from truecycles.sampling.plan import CHECK_SECONDS, LONGER, TurnPlan
 from truecycles.sampling.side import Side
 from truecycles.sampling.track import ALONE_SHARE
 from truecycles.sampling.turns import Alignment, Contender, Lap, Pace, Turn
-from truecycles.stats.ratios import Amounts
+from truecycles.stats.intervals import BLOCKS
+from truecycles.stats.ratios import UNSIZED, Amounts
 from truecycles.stats.stopping import FEWEST_CHECKS, TURNS_MAY_COST, Schedule, checks_differ, is_settled
 
 WARM_UP_SHARE = 0.08
@@ -112,7 +113,7 @@ class Sampler:
         self._moves = None if aligned else plan.moves()
         self._checks = plan.checks() if schedule.checked and not aligned else None
         self._rounds = self._since_move = 0
-        self._began = self._now()
+        self._began = self._moved = self._now()
         self._plan_check()
         self._sides = [Side(pace) for pace in self.paces]
         for contender in self._contenders:
@@ -129,9 +130,9 @@ class Sampler:
             self._since_move += 1
             if self._realigned(laps):
                 self._start()
-            if self._moves and self._since_move * sum(self._plan.calls) * MOVE_SHARE >= sum(self._moves):
+            if self._moves and self._move_is_due(self._moves):
                 self._round([Turn(calls, lead=True, aside=True, move=True) for calls in self._moves])
-                self._since_move = 0
+                self._since_move, self._moved = 0, self._now()
             due = self._checks and self._rounds >= self._next_check
             if self._checks and due and self._plan.fits(self._checks, 1, room=self._left()):
                 self._check(self._checks)
@@ -140,11 +141,17 @@ class Sampler:
                 continue
             look = max(index for index, seconds in enumerate(schedule.looks) if seconds <= elapsed)
             if look + 1 < len(schedule.looks):
-                if self._is_settled(schedule.confidence(look)):
+                if self._is_settled(schedule.confidence(look), late=look + 2 == len(schedule.looks) > 2):
                     return schedule.confidence(look)
                 look += 1
             elif schedule.has_fewest(self._rounds, elapsed):
                 return schedule.confidence(look)
+
+    def _move_is_due(self, moves: Sequence[int]) -> bool:
+        """Moves take a share of the calls, or up to half where a block would see too few layouts."""
+        times = self._since_move * sum(self._plan.calls) / sum(moves)
+        overdue = self._now() - self._moved > self._schedule.looks[0] / (2 * BLOCKS)
+        return times * MOVE_SHARE >= 1 or (times >= 1 and overdue)
 
     def _turns(self) -> list[Turn]:
         count, rounds = len(self._sides), self._rounds
@@ -249,18 +256,19 @@ class Sampler:
         """To start again with longer turns."""
         return self._left() > self._plan.room / 4 and self._plan.fits([1] * len(self._sides), 1)
 
-    def _is_settled(self, confidence: float) -> bool:
+    def _is_settled(self, confidence: float, *, late: bool) -> bool:
+        """The look before the last asks for less, since the next is far off."""
         sides = self._sides
         if self._disturbed:
             return True
-        if self._checks and (
-            len(sides[0].checks) < FEWEST_CHECKS or self._checks_differ(0.8, least=TURNS_MAY_COST / 2)
-        ):
+        unchecked = len(sides[0].checks) < FEWEST_CHECKS
+        if self._checks and (unchecked or self._checks_differ(0.8, TURNS_MAY_COST / 2, ratios_only=late)):
             return False
         return is_settled(
             [side.amounts() for side in sides],
             self._schedule,
             confidence,
+            sized=UNSIZED / (2.5 if late else 4),
             floors=[pace.floor for pace in self.paces],
             doubts=[side.doubtful_share for side in sides],
             headroom=self._left() / (self._now() - self._began),

@@ -11,6 +11,7 @@ from truecycles.options import Options
 from truecycles.sampling.garbage import collections, set_collector
 from truecycles.sampling.heap import stir_heap
 from truecycles.sampling.instrument import Instrument, Reading, cost_of
+from truecycles.sampling.plan import SPECIALISED_CALLS
 from truecycles.sampling.samples import Leads, Sample, Totals
 from truecycles.sampling.turns import Alignment, Lap, Pace, Thinned, Turn
 from truecycles.stats.verdicts import floor_beside
@@ -57,7 +58,7 @@ class Track:
         """What the first call returned, or with `keep_last` the last."""
         self.stretches: list[list[tuple[int, Reading]]] = []
         """For each warm-up, the calls and the reading of every batch."""
-        self._options, self._around_first, self._keep_last = options, around_first, keep_last
+        self.options, self._around_first, self._keep_last = options, around_first, keep_last
         self._call_ticks = float("inf")
         self._making_seconds = 0.0
         self._shuffler = random.Random()  # our own, since the target may use the shared one
@@ -83,7 +84,7 @@ class Track:
 
     def warm_up(self, seconds: float) -> Pace:
         """Grow the batch to its size, and run it for that long and until it stops getting faster."""
-        instrument, options = self.instrument, self._options
+        instrument, options = self.instrument, self.options
         tick_hz = instrument.tick_hz
         if options.rounds is not None:
             return Pace(options.batch or 1, rounds=options.warmup + options.rounds, per=float(options.per))
@@ -139,7 +140,7 @@ class Track:
         return lap
 
     def _take_exactly(self, turn: Turn) -> Lap:
-        options, laps = self._options, []
+        options, laps = self.options, []
         for _ in range(turn.rounds):
             first, last = not self._taken, self._taken + 1 == options.warmup + (options.rounds or 0)
             # A value that is kept is not freed inside the batch, so few are.
@@ -164,11 +165,11 @@ class Track:
 
     def _take(self, turn: Turn) -> Lap:
         tick_hz = self.instrument.tick_hz
-        size = min(turn.calls, self._options.batch or self._largest_batch())
+        size = min(turn.calls, self.options.batch or self._largest_batch())
         batches = round(turn.calls / size)
         if turn.move:
             stir_heap()
-            self.target.relocate(self._call_ticks / tick_hz)
+            self.target.relocate(self._call_ticks / tick_hz, turn.calls < SPECIALISED_CALLS)
         lead, ready, lead_size = None, None, size + (self._shuffler.random() < ODD_LEADS)
         until = turn.until
         if turn.lead:
@@ -234,7 +235,7 @@ class Track:
         )
 
     def _lap(self, sample: Sample, batch: Totals) -> Lap:
-        scale, totals, work = self.instrument.tick_hz * self._options.per, sample.totals, sample.work
+        scale, totals, work = self.instrument.tick_hz * self.options.per, sample.totals, sample.work
         threaded = self._threaded(work.others_ns, work.ticks)
         return Lap(totals.calls, totals.cost / scale, batch.cost / batch.calls / scale, threaded=threaded)
 
@@ -263,13 +264,13 @@ class Track:
     def _largest_batch(self) -> int:
         if not (fresh := self.target.fresh):
             return 2**40
-        by_time = self._options.seconds / 50 / max(self._making_seconds, 1e-9)
+        by_time = self.options.seconds / 50 / max(self._making_seconds, 1e-9)
         by_cache = max(_FEWEST_FRESH_CALLS, WARM_INPUT_BYTES // (fresh.input_bytes or 1))
         return max(1, int(min(self._inputs_that_fit(), by_time, by_cache)))
 
     def _inputs_that_fit(self) -> int:
         fresh = self.target.fresh
-        return self._options.fresh_memory // (fresh.input_bytes or 1) if fresh else 2**62
+        return self.options.fresh_memory // (fresh.input_bytes or 1) if fresh else 2**62
 
     def _prepare(self, calls: int, *, keep: bool = False) -> Call:
         started = self.instrument.now()
@@ -283,10 +284,10 @@ class Track:
     def _read(self, call: Call, *, probed: bool = False) -> tuple[object, Reading]:
         """The collector runs either inside timed calls, so that they pay for it, or between them."""
         try:
-            set_collector(self._options.gc)
+            set_collector(self.options.gc)
             return self.instrument.read(call, probed=probed)
         finally:
-            set_collector(not self._options.gc)
+            set_collector(not self.options.gc)
 
     def _read_empty(self, calls: int) -> Reading:
         return self.instrument.read(self.target.empty_batch(calls), probed=False, scheduled=False)[1]

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from truecycles.stats.intervals import trimmed_interval
-from truecycles.stats.ratios import UNSIZED, Amounts, blocks
+from truecycles.stats.ratios import Amounts, blocks
 from truecycles.stats.verdicts import judge
 
-LOOKS = (0.5, 1.0, 2.0, 3.0)
+LOOKS = (0.5, 1.0, 1.5, 3.0)
 """The seconds at which a comparison with no budget may stop."""
 _EARLY_ERROR = 0.01
 """Each early look's part of the 5% chance that the interval misses. The last look has the rest."""
@@ -81,12 +81,14 @@ def is_settled(
     schedule: Schedule,
     confidence: float,
     *,
+    sized: float,
     floors: Sequence[float],
     doubts: Sequence[float],
     headroom: float,
 ) -> bool:
     """Whether every ratio is sized and judged, and nothing hints at a cost that was missed.
 
+    `sized` is the largest standard error that will do.
     `doubts` are the shares of each target's total that one rare cost more or less would make up.
     `headroom` is the time left, over the time that the samples took.
     """
@@ -101,6 +103,6 @@ def is_settled(
     for candidate, floor in zip(series[1:], floors[1:], strict=True):
         ratio, verdict, _ = judge(blocks(series[0], candidate), margin, confidence, (floors[0], floor))
         undecided = verdict == "inconclusive" and schedule.margin is not None
-        if ratio and (undecided or ratio.error > UNSIZED / 4):
+        if ratio and (undecided or ratio.error > sized):
             return False
     return True

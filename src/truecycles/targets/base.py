@@ -72,8 +72,11 @@ class Target(ABC):
         )
         return self
 
-    def relocate(self, call_seconds: float) -> None:  # noqa: B027 (optional)
-        """Move the code to other addresses, if possible, so that luck in layout averages out."""
+    def relocate(self, call_seconds: float, briefly: bool = False) -> None:  # noqa: B027 (optional)
+        """Move the code to other addresses, if possible, so that luck in layout averages out.
+
+        With `briefly`, only one or two calls will come before the next is timed.
+        """
 
     def does_nothing(self) -> bool:
         """Whether the code is known to do no work beyond being called."""

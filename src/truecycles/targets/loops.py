@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import dis
 from collections.abc import Collection, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any
@@ -124,6 +125,13 @@ def relocate(function: FunctionType) -> FunctionType:
     )
     moved.__kwdefaults__, moved.__qualname__ = function.__kwdefaults__, function.__qualname__
     return moved
+
+
+def is_slow_to_specialise(code: CodeType) -> bool:
+    """CPython 3.11 does not count the turns of a `while` loop, and waits for several calls instead."""
+    inner = (value for value in code.co_consts if isinstance(value, CodeType))
+    loops = any(step.opname.startswith("POP_JUMP_BACKWARD") for step in dis.get_instructions(code))
+    return loops or any(map(is_slow_to_specialise, inner))
 
 
 def _copy_code(code: CodeType) -> CodeType:

@@ -65,13 +65,15 @@ class LoopTarget(Target):
         items = self.fresh.blanks(calls) if self.fresh else repeat(None, calls)
         return self._waited(self._call(self._empty_loop, items), empty=True)
 
-    def relocate(self, call_seconds: float) -> None:
+    def relocate(self, call_seconds: float, briefly: bool = False) -> None:
         self._retired.append(self._loop)  # or the allocator would hand the same address out again
         self._loop = loops.relocate(self._loop)
         callees = self._callees()
         if call_seconds > _SHORTEST_MOVED_CALL:
-            callees = {
-                name: loops.relocate(f) if type(f) is FunctionType else f for name, f in callees.items()
+            callees |= {
+                name: loops.relocate(f)
+                for name, f in callees.items()
+                if type(f) is FunctionType and not (briefly and loops.is_slow_to_specialise(f.__code__))
             }
         self._loop.__defaults__ = tuple({**self._scope.bound, **callees}.values())
 

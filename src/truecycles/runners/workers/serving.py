@@ -51,7 +51,7 @@ class Parent:
                     track = cast("Track", contender)
                     if not track.exact:  # or no call may be added
                         (profiler,) = cleanup.enter_context(
-                            profilers([track.target], track._options, order.seconds)
+                            profilers([track.target], track.options, order.seconds)
                         )
                         contender, report = profiler, Profiling(profiler.gentle)
                 elif isinstance(order, SampleGently):
