@@ -26,7 +26,7 @@ LOOKS = (3, 4, 6, 8, 12, 16, 24)
 _ERROR = 0.05
 _SIZED = 1 / 5
 """The whole change is measured to within this share of itself."""
-_CULPRITS_SHARE = 2 / 3
+_CULPRITS_SHARE = 3 / 5
 _TAIL = 1 / 8
 """Of a slowdown that is spread, this share may come before the candidates, and as much after them."""
 
