@@ -167,9 +167,10 @@ class Sampler:
         return turns
 
     def _round(self, turns: Sequence[Turn], order: Sequence[int] = ()) -> list[Lap]:
-        laps = {}
+        laps, uneven = {}, turns[0].aside and any(side.usual_spike() for side in self._sides)
         for index in order or self._shuffled():
             turns[index].after_rival, self._latest = index != self._latest, index
+            turns[index].uneven = uneven
             laps[index] = self._contenders[index].take(turns[index])
         for index, lap in laps.items():
             if lap.calls:  # or exact-count mode has discarded the round
@@ -243,6 +244,7 @@ class Sampler:
             if not self._schedule.checked or rest > self._left():
                 return False
             self._pause(rest)
+            self._started += rest * (len(self._schedule.looks) > 1)  # only a budget has to hold the rest too
             laps = (self._contenders[index].take(Turn(self._plan.calls[index], aside=True)) for _ in range(2))
             first, second = map(self._sides[index].excess, laps)
             if not first > spike / 2 > 2 * second:

@@ -55,7 +55,7 @@ class Leads:
     def __init__(self) -> None:
         self._excesses: deque[float] = deque(maxlen=_RECENT_TURNS)
 
-    def join(self, lead: Totals, batch: Totals) -> Totals:
+    def join(self, lead: Totals, batch: Totals, uneven: bool) -> Totals:
         excess = lead.cost - batch.cost * lead.calls / batch.calls
         if lead.calls == batch.calls:
             self._excesses.append(excess)
@@ -67,7 +67,11 @@ class Leads:
             usual = min(max(recent[rank - 1], 0), recent[-rank])
         whole = Totals(0, 0, 0, 0, (0,) * len(batch.counts))
         # Where nothing stands out, the batch speaks for both, and no error in `usual` can add up.
-        if lead.calls == batch.calls and abs(excess - usual) < min(lead.cost - usual, batch.cost):
+        if (
+            not uneven
+            and lead.calls == batch.calls
+            and abs(excess - usual) < min(lead.cost - usual, batch.cost)
+        ):
             whole.add(batch, 2)
             whole.calls += lead.calls
         else:

@@ -184,8 +184,12 @@ class Track:
         sample = self._sample(work, size, batches)
         batch = sample.totals
         if lead and not turn.until:
-            before = self._totals(lead, sample.empty, size, lead_size, leads)
-            sample.totals = self._leads[turn.calls, turn.move, turn.after_rival].join(before, batch)
+            before = self._totals(
+                lead, sample.empty if lead_size == size else self._empty(lead_size), lead_size, leads
+            )
+            sample.totals = self._leads[turn.calls, turn.move, turn.after_rival].join(
+                before, batch, turn.uneven
+            )
         lap = self._lap(sample, batch)
         lap.aligned = aligned
         if not turn.aside:
@@ -218,13 +222,17 @@ class Track:
         return whole, made, False
 
     def _sample(self, work: Reading, size: int, batches: int) -> Sample:
+        empty = self._empty(size)
+        return Sample(work, empty, size * batches, batches, self._totals(work, empty, size, batches))
+
+    def _empty(self, size: int) -> Reading:
         empty = self._read_empty(size)
         self._loops[size].append(max(empty.ticks, 0))
-        return Sample(work, empty, size * batches, batches, self._totals(work, empty, size, size, batches))
+        return empty
 
-    def _totals(self, reading: Reading, empty: Reading, empty_size: int, size: int, batches: int) -> Totals:
-        instrument, recent = self.instrument, sorted(self._loops[empty_size])
-        loop = recent[(len(recent) - 1) // 2] * batches * size / empty_size  # not an interrupted one
+    def _totals(self, reading: Reading, empty: Reading, size: int, batches: int) -> Totals:
+        instrument, recent = self.instrument, sorted(self._loops[size])
+        loop = recent[(len(recent) - 1) // 2] * batches  # not an interrupted one
         reads = max(empty.cpu * instrument.ticks_per_cpu_unit - empty.ticks, 0) * batches
         return Totals(
             size * batches,

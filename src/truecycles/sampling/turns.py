@@ -47,6 +47,8 @@ class Turn(Struct, tag=True, gc=False):
     move: bool = False
     """Whether the code moves to a new address first."""
     after_rival: bool = False
+    uneven: bool = False
+    """Whether rare costs have been seen, which a long lead could hide."""
     until: Alignment | None = None
     rounds: int = 1
     """In exact-count mode, a turn may be several batches."""
