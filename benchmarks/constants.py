@@ -38,7 +38,7 @@ CONSTANTS: dict[str, tuple[object, Callable[[cases.Machine], float]]] = {
     "LONGER": (1, cases.error_with_slow_calls_that_refill),
     "STEP": (1000, cases.interval_after_lengthening),
     "SPECIALISED_CALLS": (1, cases.error_while_specialising),
-    "MOVE_SHARE": (1e-9, cases.error_by_luck_in_layout),
+    "LAYOUTS": (1e-9, cases.error_by_luck_in_layout),
     "_LONE_LEAD_SECONDS": (0, cases.error_alone_with_a_cold_start),
     "PROBED_ROUNDS": (1, cases.seconds_for_a_pair),
     "EXACT_TURNS": (10**9, cases.turns_between_processes),

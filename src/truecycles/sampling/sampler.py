@@ -27,7 +27,7 @@ WARM_UP_SHARE = 0.08
 _MAX_RESTARTS = 4
 PROBED_ROUNDS = 3
 """A comparison probes one round in this many, and spends the time saved on more pairs."""
-MOVE_SHARE = 1 / 4
+LAYOUTS = 2 * BLOCKS
 EXACT_TURNS = 100
 CALLS_BETWEEN_COLLECTIONS = 8
 
@@ -148,10 +148,9 @@ class Sampler:
                 return schedule.confidence(look)
 
     def _move_is_due(self, moves: Sequence[int]) -> bool:
-        """Moves take a share of the calls, or up to half where a block would see too few layouts."""
-        times = self._since_move * sum(self._plan.calls) / sum(moves)
-        overdue = self._now() - self._moved > self._schedule.looks[0] / (2 * BLOCKS)
-        return times * MOVE_SHARE >= 1 or (times >= 1 and overdue)
+        """So that each block sees more than one layout, with at most half of the calls spent on moving."""
+        overdue = self._now() - self._moved > self._schedule.looks[0] / LAYOUTS
+        return overdue and self._since_move * sum(self._plan.calls) >= sum(moves)
 
     def _turns(self) -> list[Turn]:
         count, rounds = len(self._sides), self._rounds
@@ -167,7 +166,7 @@ class Sampler:
         return turns
 
     def _round(self, turns: Sequence[Turn], order: Sequence[int] = ()) -> list[Lap]:
-        laps, uneven = {}, turns[0].aside and any(side.usual_spike() for side in self._sides)
+        laps, uneven = {}, turns[0].aside and any(side.spikes_matter for side in self._sides)
         for index in order or self._shuffled():
             turns[index].after_rival, self._latest = index != self._latest, index
             turns[index].uneven = uneven

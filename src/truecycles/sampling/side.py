@@ -59,7 +59,7 @@ class Side:
             latest.absorb(self._recent.pop())
         like_turns = latest.cost / latest.calls * stretch.calls
         alike = abs(like_turns - stretch.cost) < STANDS_OUT * min(like_turns, stretch.cost)
-        return like_turns - stretch.cost if alike and not self.usual_spike() else None
+        return like_turns - stretch.cost if alike and not self.spikes_matter else None
 
     @property
     def doubtful_share(self) -> float:
@@ -73,9 +73,13 @@ class Side:
     def collections_matter(self) -> bool:
         return sum(self.collections) > RARE_COSTS_MATTER * self.spent
 
+    @property
+    def spikes_matter(self) -> bool:
+        return sum(self.spikes) > RARE_COSTS_MATTER * self.spent
+
     def usual_spike(self) -> float:
         """The size of a rare cost that has come often enough to matter, or 0."""
-        if len(self.spikes) < FEWEST_SPIKES or sum(self.spikes) < RARE_COSTS_MATTER * self.spent:
+        if len(self.spikes) < FEWEST_SPIKES or not self.spikes_matter:
             return 0
         return median(spike for spike in self.spikes if spike > max(self.spikes) / 4)
 

@@ -80,6 +80,7 @@ def _run(
     program = os.posix_spawn(
         path, argv, environment, file_actions=actions, setsigmask=(), setsigdef=_IGNORED_BY_PYTHON
     )
+    before = _schedstat("self")[1]
     while True:
         # An ended process has its figures in /proc until it is collected.
         seen = os.waitid(os.P_ALL, 0, os.WEXITED | os.WSTOPPED | os.WNOWAIT) if _LINUX else None
@@ -95,6 +96,8 @@ def _run(
         elif os.WSTOPSIG(status) in _WANTS_TERMINAL:
             code = None
             break
+    # This process may also have been kept from seeing that it had ended.
+    late = max(0.0, min(_schedstat("self")[1] - before, (ended - started) / 1e9 - own - delay))
     left_running = _reap(usages) and not crowded
     own_size = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return (
@@ -106,11 +109,11 @@ def _run(
         0 if sys.platform == "darwin" else own_size * _RSS_UNIT,
         left_running,
         # Waiting behind its own threads and children is its own cost.
-        max(0.0, delay - max(0.0, sum(usage.ru_utime + usage.ru_stime for usage in usages) - own)),
+        late + max(0.0, delay - max(0.0, sum(usage.ru_utime + usage.ru_stime for usage in usages) - own)),
     )
 
 
-def _schedstat(pid: int) -> tuple[float, float]:
+def _schedstat(pid: int | str) -> tuple[float, float]:
     """The seconds that its first thread ran, and that it was ready to run but had no CPU."""
     try:
         with open(f"/proc/{pid}/schedstat", "rb") as file:
