@@ -201,3 +201,12 @@ def test_tracing_is_flagged(get, install):
 def test_rivals_that_return_different_values_are_flagged(baseline, candidate, differs):
     names = {"numpy": pytest.importorskip("numpy")} if "numpy" in baseline + candidate else {"random": random}
     assert ("results-differ" in codes(tc.compare(baseline, candidate, globals=names, budget=1e-4))) == differs
+
+
+def test_a_pool_that_starts_its_threads_on_demand_is_no_changed_input():
+    setup = """
+        import concurrent.futures, itertools, threading
+        pool, calls, both = concurrent.futures.ThreadPoolExecutor(2), itertools.count(), threading.Barrier(2)
+    """
+    work = "list(pool.map(lambda _: both.wait() * 0, [1, 2])) if next(calls) else pool.submit(int).result()"
+    assert quickly(work, setup) == []

@@ -9,6 +9,7 @@ import io
 import os
 import stat
 import sys
+import threading
 import weakref
 from collections import Counter, deque
 from collections.abc import Collection, Iterable
@@ -44,7 +45,7 @@ _TEXTS = {id(str), id(bytes)}
 _ATOMS = _NUMBERS | _TEXTS
 _SEQUENCES = (list, tuple, deque, set, frozenset)
 _NOT_DATA = (type, ModuleType, FunctionType, MethodType, BuiltinFunctionType, CodeType, FrameType)
-_NOT_OWNED: tuple[Any, ...] = (weakref.ref, *weakref.ProxyTypes)
+_NOT_OWNED: tuple[Any, ...] = (weakref.ref, *weakref.ProxyTypes, threading.Thread)
 
 
 class Aspect(Enum):
