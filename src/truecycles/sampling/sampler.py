@@ -133,7 +133,7 @@ class Sampler:
             if self._moves and self._move_is_due(self._moves):
                 self._round([Turn(calls, lead=True, aside=True, move=True) for calls in self._moves])
                 self._since_move, self._moved = 0, self._now()
-            due = self._checks and self._rounds >= self._next_check
+            due = self._rounds >= self._next_check
             if self._checks and due and self._plan.fits(self._checks, 1, room=self._left()):
                 self._check(self._checks)
             elapsed = self._now() - self._started
