@@ -10,7 +10,7 @@ from typing import Any
 from truecycles.cli import shared
 from truecycles.errors import InputError
 from truecycles.options import Options
-from truecycles.results.records import Record, Suite
+from truecycles.results.records import Record
 from truecycles.runners.benchmarking import bench, compare
 from truecycles.targets.tracebacks import user_traceback
 from truecycles.text import printable
@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--sweep",
         metavar="NAME=SIZES",
         type=_sweep,
-        help="fit cost per element: n=100,1k,10k or, doubling, n=1k..1M",
+        help="fit cost per element, and race several statements: n=100,1k,10k or, doubling, n=1k..1M",
     )
     add("--per", type=float, default=1, metavar="N", help="divide every figure by N")
     text = "the most time to spend (by default as long as it takes, up to about 3 s)"
@@ -105,12 +105,10 @@ def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = No
         budget = options.get("budget", DEFAULT_BUDGET)
         return explained(arguments.statements, Options(**options), None, arguments.margin, budget)
     if arguments.sweep:
-        from truecycles.runners.sweeping import default_budget, sweep_statements
+        from truecycles.runners.sweeping import sweep_statements
 
         variable, sizes = arguments.sweep
-        options.setdefault("budget", default_budget(sizes))
-        sweeps = sweep_statements(arguments.statements, variable, sizes, Options(**options))
-        return sweeps[0] if len(sweeps) == 1 else Suite(records=[*sweeps])
+        return sweep_statements(arguments.statements, variable, sizes, Options(**options), arguments.margin)
     if len(arguments.statements) == 1:
         return bench(arguments.statements[0], **options)
     return compare(*arguments.statements, margin=arguments.margin, **options)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sized
+from itertools import combinations
 from typing import Annotated, Any, Literal, cast
 
 from msgspec import Meta, Struct
@@ -321,6 +322,61 @@ class Suite(_Record, frozen=True, kw_only=True, tag="suite"):
     """Records made in one run, such as a pytest session's."""
 
     records: Annotated[list[Result | Comparison | Sweep], Meta(min_length=1)]
+
+
+class Standing(Struct, frozen=True, kw_only=True):
+    """A race at one size. With no winner and no tie, it is undecided."""
+
+    size: Positive
+    winner: str | None
+    """The target that was shown to be faster than every other."""
+    tied: list[str]
+    """With no winner, the fastest and those that are close to it."""
+    order: list[str]
+    """Every target, the fastest first."""
+    ratio: Positive | None
+    """The second's time over the first's, with its interval in `low` and `high`."""
+    low: Positive | None
+    high: Positive | None
+    changes: list[Change]
+    """Every pair, with the earlier target as the baseline."""
+
+
+class Crossover(Struct, frozen=True, kw_only=True):
+    """`before` was shown to be the faster at the size `low`, and `after` at `high`."""
+
+    size: Positive
+    low: Positive
+    high: Positive
+    before: str
+    after: str
+
+
+class Race(Suite, frozen=True, kw_only=True, tag="suite"):
+    """Sweeps of rivals. It is saved as a suite of them, with more fields."""
+
+    standings: list[Standing]
+    """One for each size, or none if there is one target."""
+    crossovers: list[Crossover]
+    margin: Amount
+
+    def __post_init__(self) -> None:
+        sizes = [each.size for each in self.standings]
+        if not all(isinstance(s, Sweep) and s.sizes == (sizes or s.sizes) for s in self.records):
+            raise ValueError("a race needs a sweep of each target, over the sizes of its standings")
+        names = [sweep.name for sweep in self.sweeps]
+        used = {name for each in self.crossovers for name in (each.before, each.after)}
+        for each in self.standings:
+            used |= {*each.tied, each.winner or names[0]}
+            pairs = [(change.baseline, change.candidate) for change in each.changes]
+            if sorted(each.order) != sorted(set(names)) or pairs != list(combinations(names, 2)):
+                raise ValueError("a standing needs each target once, and each pair")
+        if not used <= set(names) or len(set(names)) < len(names):
+            raise ValueError("a race's names must be those of its sweeps, and distinct")
+
+    @property
+    def sweeps(self) -> list[Sweep]:
+        return cast("list[Sweep]", self.records)
 
 
 class Explanation(Suite, frozen=True, kw_only=True, tag="explanation"):

@@ -13,7 +13,7 @@ from truecycles.errors import InputError
 from truecycles.results.findings import GateRecord
 from truecycles.results.hardware import hardware_of
 from truecycles.results.labels import MAX_DEPTH, plain, too_deep
-from truecycles.results.records import Record, Result, Suite, results_of
+from truecycles.results.records import Race, Record, Result, Suite, results_of
 
 FORMAT = "truecycles"
 VERSION = 1
@@ -29,6 +29,14 @@ class _File(msgspec.Struct):
     format: str
     version: int
     record: Record | GateRecord
+
+
+class _Fields(msgspec.Struct):
+    record: dict[str, msgspec.Raw]
+
+
+class _RaceFile(msgspec.Struct):
+    record: Race
 
 
 def encode(record: Record) -> bytes:
@@ -52,6 +60,8 @@ def decode(data: bytes, name: str) -> Record:
         text = data.decode(json.detect_encoding(data))
         _check_header(text, name)
         record = msgspec.json.decode(text, type=_File).record
+        if type(record) is Suite and "standings" in msgspec.json.decode(text, type=_Fields).record:
+            record = msgspec.json.decode(text, type=_RaceFile).record
         for result in results_of(record):
             _check_result(result)
     except UnicodeError:

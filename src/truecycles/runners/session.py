@@ -67,22 +67,30 @@ def measure_rivals(
 
 
 def judge_rivals(targets: Sequence[Target], options: Options, margin: float) -> Comparison:
-    schedule = Schedule.for_rivals(options.budget, margin)
-    options = dataclasses.replace(options, budget=schedule.looks[0])
-    measured, outcome, causes = _run(targets, options, schedule)
-    assert outcome
+    results, outcome, causes = sample_rivals(targets, options, margin)
     baseline, *candidates = outcome.series
-    shared: Cause | None = "garbage" if outcome.mixed_garbage else "turns" if outcome.disturbed else None
     comparison = compared(
-        [each.result for each in measured],
+        results,
         [blocks(baseline, candidate) for candidate in candidates],
         margin,
         pairs=len(baseline.totals),
         confidence=outcome.confidence,
-        interference=[cause or shared for cause in causes],
+        interference=causes,
         ignore=options.ignore,
     )
     return with_memory_changes(comparison)
+
+
+def sample_rivals(
+    targets: Sequence[Target], options: Options, margin: float
+) -> tuple[list[Result], Sampled, list[Cause | None]]:
+    """Each one's result, their turns, and what changed each one's cost."""
+    schedule = Schedule.for_rivals(options.budget, margin)
+    options = dataclasses.replace(options, budget=schedule.looks[0])
+    measured, outcome, causes = _run(targets, options, schedule)
+    assert outcome
+    shared: Cause | None = "garbage" if outcome.mixed_garbage else "turns" if outcome.disturbed else None
+    return [each.result for each in measured], outcome, [cause or shared for cause in causes]
 
 
 def target_names(given: Sequence[str] | None, own: Sequence[str]) -> list[str]:

@@ -1,15 +1,23 @@
-"""`sweep`: one target over inputs of several sizes, measured in turns."""
+"""`sweep`: one target, or a race of several, over inputs of several sizes."""
 
+import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Unpack
+from itertools import combinations
+from typing import Any, NamedTuple, Unpack, overload
+
+from msgspec.structs import replace
 
 from truecycles.errors import InputError
-from truecycles.options import Code, Options, check_number
-from truecycles.results.records import Machine, Sweep
+from truecycles.options import Code, Options, check_margin, check_number
+from truecycles.results.naming import distinct
+from truecycles.results.records import Machine, Race, Result, Standing, Sweep
 from truecycles.runners.benchmarking import MoreOptions, make_options
-from truecycles.runners.session import measure
+from truecycles.runners.judging import compared
+from truecycles.runners.session import measure, sample_rivals, target_names
 from truecycles.stats.fitting import fit_sweep
+from truecycles.stats.racing import crossovers, joint_confidence, standing
+from truecycles.stats.ratios import blocks
 from truecycles.targets.base import Target
 from truecycles.targets.footprint import footprint
 from truecycles.targets.fresh import DEFAULT_NAME, Fresh
@@ -20,12 +28,34 @@ from truecycles.targets.signatures import is_native_function
 from truecycles.targets.source import Source
 from truecycles.targets.workspace import Workspace
 from truecycles.units import format_size
+from truecycles.validity.interference import Cause
 
 MAX_SIZES = 200
+MAX_TARGETS = 26
 _SECONDS_PER_SIZE = 0.1
 
 
+class Heat(NamedTuple):
+    """Every target, made for one size."""
+
+    size: float
+    targets: Sequence[Target]
+    footprints: Sequence[int]
+    """The bytes of each one's input."""
+
+
+@overload
 def sweep(
+    target: list[Any] | tuple[Any, ...],
+    make_input: Callable[[Any], object],
+    sizes: Iterable[float],
+    **options: Any,
+) -> Race: ...
+@overload
+def sweep(
+    target: Any, make_input: Callable[[Any], object], sizes: Iterable[float], **options: Any
+) -> Sweep: ...
+def sweep(  # type: ignore[misc]
     target: Any,
     make_input: Callable[[Any], object],
     sizes: Iterable[float],
@@ -35,102 +65,187 @@ def sweep(
     budget: float | None = None,
     events: Sequence[str] = (),
     name: str | None = None,
+    names: Sequence[str] | None = None,
+    margin: float = 0.01,
     **more: Unpack[MoreOptions],
-) -> Sweep:
+) -> Sweep | Race:
     """Measure `target(make_input(size))` at each size, and fit cycles per element and per call.
+
+    A list of targets gives a `Race`: a sweep of each, the winner at each size, and the crossovers. They
+    share each size's input, and `names` and `margin` are as for `compare`.
 
     A statement sees the input as `x` and the size as `n`. A ctypes, cffi or numba function is called
     from C, with a tuple as its arguments. With `fresh`, each call gets an input of its own. The budget
-    is for all sizes together, and by default 0.1 s for each. The other options are those of `bench`.
+    is for everything together: by default 0.1 s for each size, and in a race 0.2 s for each size and
+    target. The other options are those of `bench`.
     """
-    ordered = check_sizes(sizes)
+    ordered, racing = check_sizes(sizes), isinstance(target, list | tuple) and not callable(target)
+    given = list(target) if racing else [target]
     if not callable(make_input):
         raise TypeError(f"make_input must be callable, not {type(make_input).__name__}")
     if not isinstance(fresh, bool):
         raise TypeError("in a sweep, fresh is True or False: make_input makes the inputs")
-    in_c = is_native_function(target)
-    if isinstance(target, Target):
+    if name and (racing or names):
+        raise TypeError("name is for one target, and names for a list of them")
+    if any(isinstance(each, Target) for each in given):
         raise TypeError("pass the C function itself to sweep(), and return its arguments from make_input")
-    if in_c and fresh:
+    in_c = list(map(is_native_function, given))
+    if any(in_c) and fresh:
         raise InputError("fresh does not apply to a C function")
-    item: Any = target if in_c else parse_targets([target])[0]
-    budget = default_budget(ordered) if budget is None else budget
+    parsed = parse_targets([repr if c else each for each, c in zip(given, in_c, strict=True)])
+    items: list[Any] = [each if c else item for each, item, c in zip(given, parsed, in_c, strict=True)]
+    labels = target_names([name] if name else names, list(map(_name, items)))
     maker = make_input if fresh else None
     options = make_options("sweep", setup=setup, fresh=maker, budget=budget, events=events, **more)
+    _check(len(items), options, margin)
     workspace = Workspace(options.globals)
 
-    def at_size(size: float) -> tuple[Target, int]:
-        given = make_input(size)
-        each_call = Fresh(functools.partial(make_input, size)) if fresh else None
-        space = (
-            workspace.with_names({DEFAULT_NAME: given, "n": size}) if isinstance(item, Source) else workspace
-        )
-        sized: Target
-        if in_c:
-            sized = native(item, *(given if isinstance(given, tuple) else (given,)))
-        elif isinstance(item, Source):
-            sized = Statement(item, space, each_call)
-        else:
-            sized = Function(item if fresh else functools.partial(item, given), space, each_call)
-        return sized.wait_with(options.wait, space), footprint(given)
+    def heat(size: float) -> Heat:
+        data, targets = make_input(size), []
+        for item, c in zip(items, in_c, strict=True):
+            each_call = Fresh(functools.partial(make_input, size)) if fresh else None
+            space = workspace
+            sized: Target
+            if c:
+                sized = native(item, *(data if isinstance(data, tuple) else (data,)))
+            elif isinstance(item, Source):
+                space = workspace.with_names({DEFAULT_NAME: data, "n": size})
+                sized = Statement(item, space, each_call)
+            else:
+                sized = Function(item if fresh else functools.partial(item, data), space, each_call)
+            targets.append(sized.wait_with(options.wait, space))
+        return Heat(size, targets, [footprint(data)] * len(targets))
 
-    def run() -> Sweep:
+    def run() -> Race:
         workspace.set_up(options.setup)
-        label = name or (item.text.strip() if isinstance(item, Source) else name_of(item))
-        return _measure_sizes(label, ordered, [at_size(size) for size in ordered], options)
+        return measure_heats(labels, list(map(heat, ordered)), options, margin)
 
-    return workspace.conduct(run, awaits=needs_event_loop([item], options))
+    race = workspace.conduct(run, awaits=needs_event_loop(items, options))
+    return race if racing else race.sweeps[0]
 
 
 def sweep_statements(
-    statements: Sequence[str], variable: str, sizes: Iterable[float], options: Options
-) -> list[Sweep]:
+    statements: Sequence[str], variable: str, sizes: Iterable[float], options: Options, margin: float
+) -> Sweep | Race:
     """The command line's form: the setup runs once for each size, with `variable` set to it."""
     ordered, sources = check_sizes(sizes), parse_targets(statements)
+    _check(len(sources), options, margin)
     root = Workspace(options.globals)
 
-    def run() -> list[Sweep]:
-        workspaces = [root.with_names({variable: size}) for size in ordered]
-        for workspace in workspaces:
-            workspace.set_up(options.setup)
-        sweeps = []
-        for statement, source in zip(statements, sources, strict=True):
-            targets = [make_target(source, workspace, options) for workspace in workspaces]
-            sweeps.append(
-                _measure_sizes(statement.strip(), ordered, [(t, _data_bytes(t)) for t in targets], options)
-            )
-        return sweeps
+    def heat(size: float) -> Heat:
+        workspace = root.with_names({variable: size})
+        workspace.set_up(options.setup)
+        targets = [make_target(source, workspace, options) for source in sources]
+        return Heat(size, targets, list(map(_data_bytes, targets)))
 
-    return root.conduct(run, awaits=needs_event_loop(sources, options))
+    def run() -> Race:
+        names = target_names(None, list(map(_name, sources)))
+        return measure_heats(names, list(map(heat, ordered)), options, margin)
+
+    race = root.conduct(run, awaits=needs_event_loop(sources, options))
+    return race if len(sources) > 1 else race.sweeps[0]
+
+
+def measure_heats(names: list[str], heats: Sequence[Heat], options: Options, margin: float) -> Race:
+    """Verdicts need close turns and checks between rivals, and a curve needs its sizes to share the noise.
+
+    So rivals first meet at each size, as in `compare`. Then everything takes turns, for the figures.
+    """
+    names, sizes, rivals = distinct(names), [float(heat.size) for heat in heats], len(names) > 1
+    for heat in heats:
+        for name, target in zip(names, heat.targets, strict=True):
+            target.name = f"{name} [{format_size(heat.size)}]"
+    seconds = len(names) * max(0.5, _SECONDS_PER_SIZE * len(heats))
+    seconds = options.budget / (1 + rivals) if options.budget else seconds
+    options = dataclasses.replace(options, budget=max(seconds, 1e-6))
+    met, standings = _meet(names, heats, options, margin) if rivals else ([], [])
+    results = met
+    if not (rivals and options.rounds):  # which allows no more calls
+        results = [each.result for each in measure([t for heat in heats for t in heat.targets], options)]
+        results = list(map(_after_meeting, results, met)) or results
+    caches = _data_caches(results[0].machine)
+    sweeps = [
+        fit_sweep(
+            name,
+            sizes,
+            results[own :: len(names)],
+            [h.footprints[own] for h in heats],
+            caches,
+            options.ignore,
+        )
+        for own, name in enumerate(names)
+    ]
+    return Race(
+        records=[*sweeps], standings=standings, crossovers=crossovers(sweeps, standings), margin=float(margin)
+    )
 
 
 def check_sizes(sizes: Iterable[Any]) -> list[float]:
     """The distinct sizes, smallest first."""
-    distinct = set()
+    different = set()
     for number, size in enumerate(sizes, 1):
         if number > MAX_SIZES:
             raise InputError(f"a sweep takes at most {MAX_SIZES} sizes")
         check_number("a size", size, 1e-9, 1e18)
-        distinct.add(size)
-    if len(distinct) < 2:
+        different.add(size)
+    if len(different) < 2:
         raise InputError("a sweep needs at least two different sizes")
-    return sorted(distinct)
+    return sorted(different)
 
 
-def default_budget(sizes: Sequence[float]) -> float:
-    return max(0.5, _SECONDS_PER_SIZE * len(sizes))
-
-
-def _measure_sizes(name: str, sizes: list[float], sized: list[tuple[Target, int]], options: Options) -> Sweep:
+def _check(targets: int, options: Options, margin: float) -> None:
+    check_margin(margin)
+    if not 1 <= targets <= MAX_TARGETS:
+        raise InputError(f"a sweep takes from 1 to {MAX_TARGETS} targets, not {targets}")
     if options.processes > 1:
         raise InputError("processes does not apply to a sweep")
-    targets, footprints = zip(*sized, strict=True)
-    for target, size in zip(targets, sizes, strict=True):
-        target.name = f"{name} [{format_size(size)}]"
-    results = [measured.result for measured in measure(targets, options)]
-    return fit_sweep(
-        name, [float(size) for size in sizes], results, footprints, _data_caches(results[0].machine)
-    )
+
+
+def _name(item: object) -> str:
+    return item.text.strip() if isinstance(item, Source) else name_of(item)
+
+
+def _meet(
+    names: list[str], heats: Sequence[Heat], options: Options, margin: float
+) -> tuple[list[Result], list[Standing]]:
+    """Judge every pair at each size."""
+    options = dataclasses.replace(options, budget=max(options.seconds / len(heats), 1e-6), memory=False)
+    everyone: list[Result] = []
+    standings = []
+    lasting: list[Cause | None] = [None] * len(names)
+    for heat in heats:
+        results, outcome, causes = sample_rivals(heat.targets, options, margin)
+        # A change for good shows only at the size where it happens.
+        lasting = [own if own == "lasting" else earlier for own, earlier in zip(causes, lasting, strict=True)]
+        changes, series = [], outcome.series
+        for a, b in combinations(range(len(names)), 2):
+            pair = compared(
+                [results[a], results[b]],
+                [blocks(series[a], series[b])],
+                margin,
+                pairs=len(series[a].totals),
+                confidence=joint_confidence(len(heats), len(names)),
+                interference=[causes[a] or lasting[a], causes[b] or lasting[b]],
+                ignore=options.ignore,
+            )
+            results[b] = _warned(results[b], pair.results[1])
+            changes.append(replace(pair.changes[0], baseline=names[a], candidate=names[b]))
+        costs = {name: own.mean for name, own in zip(names, series, strict=True)}
+        standings.append(standing(float(heat.size), costs, changes))
+        everyone += results
+    return everyone, standings
+
+
+def _after_meeting(result: Result, met: Result) -> Result:
+    """The real first call, and what the checks saw of it, belong to the meeting."""
+    warnings = _warned(met, result).warnings
+    return replace(result, warnings=warnings, first_call=met.first_call, calls=met.calls + result.calls)
+
+
+def _warned(result: Result, other: Result) -> Result:
+    """With the other's warnings too, if they are of new kinds."""
+    codes = {warning.code for warning in result.warnings}
+    return replace(result, warnings=result.warnings + [w for w in other.warnings if w.code not in codes])
 
 
 def _data_bytes(target: Target) -> int:

@@ -1,7 +1,7 @@
 """The line through a sweep's results."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import linear_regression
 
 from truecycles.errors import InputError
@@ -19,6 +19,7 @@ def fit_sweep(
     results: list[Result],
     footprints: Sequence[int],
     caches: Mapping[int, int],
+    ignore: Collection[str] = (),
 ) -> Sweep:
     """`footprints` are the inputs' bytes, and `caches` the bytes of each data cache level."""
     costs = [result.cycles for result in results if result.cycles]
@@ -36,7 +37,7 @@ def fit_sweep(
         if footprints[i - 1] <= capacity < footprints[i]
     ]
     warnings = list({w.code: w for result in reversed(results) for w in result.warnings}.values())
-    if not linear:
+    if not linear and "not-linear" not in ignore:
         warnings.insert(0, _not_linear(each, exponent))
     return Sweep(
         name=name,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from truecycles.report.content.figures import by_mean, centre
 from truecycles.report.document import COLOURS, Axis, Chart, Point, Series
-from truecycles.results.records import Result, Sweep
+from truecycles.results.records import Race, Result, Sweep
 from truecycles.stats.intervals import quantile
 
 _BINS = 60
@@ -47,24 +47,70 @@ def sweep(record: Sweep) -> list[Chart]:
     ]
     if not rows:
         return []
-    sizes = _axis("size", [size * factor for size, _ in rows for factor in (0.8, 1.2)])
+    sizes = _padded("size", [size for size, _ in rows])
     totals = [(size, _clamped(stat.median)) for size, stat in rows]
     line = [(size, _clamped(record.fixed + record.per_element * size)) for size in _spaced(sizes)]
-    cycles = _axis("cycles", [total * factor for _, total in totals for factor in (0.8, 1.2)])
+    cycles = _padded("cycles", [total for _, total in totals])
     each = [(size, _clamped(total / size)) for size, total in totals]
     least, most = min(cost for _, cost in each), max(cost for _, cost in each)
     up = Axis("cycles per element", least / 1.5 if most > 10 * least else 0, most * 1.25)
     series = [Series("line", [(size, _clamped(end / size)) for end in (s.low, s.high)]) for size, s in rows]
     series += [Series("line", each), Series("dots", each)]
-    for size in sorted({step.size for step in record.steps})[:COLOURS]:
-        levels = ", ".join(f"L{step.level}" for step in record.steps[:COLOURS] if step.size == size)
-        series.append(Series("rule", [(size, up.low), (size, up.high)], None, f"leaves {levels}"))
+    series += _cache_rules([record], up)
     fit = [Series("line", line, 1), Series("dots", totals)]
     return [
         Chart("Median cycles by size", sizes, cycles, fit, ["measured", "fitted line"]),
         Chart("Median cycles per element, with 95% intervals", sizes, up, series),
         *_clock(record.results, in_turns=True),
     ]
+
+
+def race(record: Race, names: Sequence[str]) -> list[Chart]:
+    """Each pair of charts has the first target, and as many others as there are colours for."""
+    sweeps, found = record.sweeps, []
+    sizes = _padded("size", [_clamped(size) for size in sweeps[0].sizes])
+    for start in range(1, len(sweeps), COLOURS - 1):
+        shown = [0, *range(start, min(start + COLOURS - 1, len(sweeps)))]
+        legend = [names[own] for own in shown]
+        curves = [list(per_element(sweeps[own]).items()) for own in shown]
+        up = _padded("cycles per element", [cost for curve in curves for _, cost in curve] or [1])
+        series = [*_curves(curves), *_cache_rules(sweeps, up)]
+        found.append(Chart("Median cycles per element", sizes, up, series, legend))
+        curves, bars = [[(size, 1.0) for size in sweeps[0].sizes]], []
+        for colour, own in enumerate(shown[1:], 1):
+            changes = [(at.size, at.changes[own - 1]) for at in record.standings]
+            curves.append([(size, c.ratio) for size, c in changes if c.ratio])
+            bars += [
+                Series("line", [(n, c.low), (n, c.high)], colour) for n, c in changes if c.low and c.high
+            ]
+        up = _padded("time over the first's", [_clamped(ratio) for curve in curves for _, ratio in curve])
+        bars += [Series("rule", [(c.size, up.low), (c.size, up.high)], None) for c in record.crossovers]
+        title = "Ratios, with 95% intervals" + " and crossovers dashed" * bool(record.crossovers)
+        found.append(Chart(title, sizes, up, [*_curves(curves), *bars], legend))
+    return found
+
+
+def per_element(record: Sweep) -> dict[float, float]:
+    """Median cycles, by size."""
+    rows = zip(record.sizes, record.results, strict=True)
+    return {size: _clamped(r.cycles.median / size) for size, r in rows if r.cycles and r.cycles.median}
+
+
+def _curves(curves: Sequence[Sequence[Point]]) -> list[Series]:
+    lines = [Series("line", points, colour) for colour, points in enumerate(curves)]
+    return lines + [line._replace(shape="dots") for line in lines]
+
+
+def _cache_rules(sweeps: Sequence[Sweep], up: Axis) -> list[Series]:
+    steps = sorted({(step.size, step.level) for each in sweeps for step in each.steps})[:COLOURS]
+    levels = {size: ", ".join(f"L{level}" for at, level in steps if at == size) for size, _ in steps}
+    return [
+        Series("rule", [(at, up.low), (at, up.high)], None, f"leaves {own}") for at, own in levels.items()
+    ]
+
+
+def _padded(label: str, values: Sequence[float]) -> Axis:
+    return _axis(label, [value * factor for value in values for factor in (0.8, 1.2)])
 
 
 def _timeline(result: Result) -> Chart:

@@ -23,6 +23,7 @@ from truecycles.report.content.figures import (
 from truecycles.report.content.gate import gate_document
 from truecycles.report.content.memory import memory_amount, memory_columns
 from truecycles.report.content.profiles import profile_lines, profiles_of
+from truecycles.report.content.races import race_blocks, race_findings
 from truecycles.report.document import BARS, Column, Document, Gallery, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import GateRecord
 from truecycles.results.provenance import source_text
@@ -31,6 +32,7 @@ from truecycles.results.records import (
     Change,
     Comparison,
     Explanation,
+    Race,
     Record,
     Result,
     Suite,
@@ -56,6 +58,9 @@ def record_sections(record: Record) -> Iterator[tuple[str, Document]]:
         found = [replace(f, profile=f.profile and next(whole, f.profile)) for f in record.gate.findings]
         yield "Gate", gate_document(replace(record.gate, findings=found))
         return
+    if isinstance(record, Race) and record.standings:
+        yield "Race", race_blocks(record, [note for sweep in record.sweeps for note in findings(sweep)])
+        return
     records = record.records if isinstance(record, Suite) else [record]
     if lone := [each for each in records if isinstance(each, Result)]:
         yield "Results", results_blocks(lone, conditions_of(lone)) + _closing(lone, in_turns=False)
@@ -79,7 +84,8 @@ def comparison_blocks(comparison: Comparison, conditions: RowConditions) -> Docu
 def findings(record: Record) -> list[Note]:
     """The verdicts and fits."""
     if isinstance(record, Suite):
-        return [note for part in record.records for note in findings(part)]
+        own = race_findings(record) if isinstance(record, Race) and record.standings else []
+        return own + [note for part in record.records for note in findings(part)]
     if isinstance(record, Sweep):
         return [Note("finding", Verbatim(short_name(record.name)), f": {_fit_text(record)}")]
     if isinstance(record, Result):
@@ -109,6 +115,9 @@ def describe(record: Record) -> str:
     """A record's repr."""
     if isinstance(record, Explanation):
         return "\n  ".join(["<Explanation", *profile_lines(record.profile)]) + ">"
+    if isinstance(record, Race) and record.standings:
+        lines = [*map(describe, record.sweeps), *("".join(note.parts) for note in race_findings(record))]
+        return "\n  ".join(["<Race", *lines]) + ">"
     if isinstance(record, Suite):
         return "\n".join(map(describe, record.records))
     if isinstance(record, Sweep):
