@@ -9,16 +9,19 @@ import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
 
 from truecycles.cli import shared
 from truecycles.errors import InputError
 from truecycles.results.naming import distinct
+from truecycles.results.records import Record, results_of
+from truecycles.results.storage import write_atomically
 from truecycles.runners.programs.commands import Command, parse_command
 from truecycles.runners.programs.launcher import CommandError, Streams
 from truecycles.runners.programs.running import Plan, Program, Report, run_programs
 
 MAX_COMMANDS = 1000
+_EXPORTS = ("json", "csv", "markdown")
 _REDRAW_SECONDS = 0.1
 
 
@@ -78,15 +81,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     shared.add_counter_options(parser)
     shared.add_output_options(parser)
 
+    add = parser.add_argument_group("files in hyperfine's formats; - is standard output").add_argument
+    for kind in _EXPORTS:
+        add(f"--export-{kind}", metavar="FILE")
+
 
 def run(arguments: argparse.Namespace) -> int:
     if sys.platform == "win32":
         raise InputError("`run` needs Linux or macOS; on Windows, use it inside WSL")
-    shared.check_destination(arguments.save)
-    programs, plan = _read(arguments)
+    exports = {kind: path for kind in _EXPORTS if (path := getattr(arguments, f"export_{kind}")) is not None}
+    _check_destinations(arguments, exports)
+    programs, plan, parameters = _read(arguments)
+    piped = "-" in exports.values()
     with (
         _exiting_on_signals(),
-        shared.output_to_stderr() if arguments.json else nullcontext(),
+        shared.output_to_stderr() if arguments.json or piped else nullcontext(),
         _progress(drawn=sys.stderr.isatty() and not arguments.show_output) as report,
     ):
         try:
@@ -96,11 +105,39 @@ def run(arguments: argparse.Namespace) -> int:
                 raise
             hint = "Each word was taken as a command: put a program and its arguments in one pair of quotes."
             raise CommandError(f"{error}\n{hint}") from None
-    shared.deliver(record, arguments)
+    with ExitStack() as outputs:  # if one fails, the others still happen
+        for kind, path in exports.items():
+            outputs.callback(_export, record, parameters, kind, path)
+        with redirect_stdout(sys.stderr) if piped else nullcontext():
+            shared.deliver(record, arguments)
     return 0
 
 
-def _read(arguments: argparse.Namespace) -> tuple[list[Program], Plan]:
+def _check_destinations(arguments: argparse.Namespace, exports: dict[str, str]) -> None:
+    taken = {os.path.realpath(arguments.input): "--input"} | ({"-": "--json"} if arguments.json else {})
+    for option, path in {
+        "--save": arguments.save,
+        **{f"--export-{k}": p for k, p in exports.items()},
+    }.items():
+        shared.check_destination(path, option)
+        if path not in (None, os.devnull):
+            place = path if path == "-" and option != "--save" else os.path.realpath(path)
+            if (other := taken.setdefault(place, option)) != option:
+                raise InputError(f"{option} and {other} would both use {path}")
+
+
+def _export(record: Record, parameters: Sequence[dict[str, object]], kind: str, path: str) -> None:
+    from truecycles.report.export.hyperfine import WRITERS, entry
+
+    data = WRITERS[kind](list(map(entry, results_of(record), parameters))).encode()
+    if path == "-":
+        shared.write_bytes(data)
+    else:
+        write_atomically(path, data)
+
+
+def _read(arguments: argparse.Namespace) -> tuple[list[Program], Plan, list[dict[str, object]]]:
+    """The programs, how to run them, and each one's parameters."""
     count = len(arguments.commands)
     if len(arguments.name) > count:
         raise InputError(f"there are {len(arguments.name)} names for {count} command{'s' * (count > 1)}")
@@ -112,7 +149,8 @@ def _read(arguments: argparse.Namespace) -> tuple[list[Program], Plan]:
         texts[f"--{role} command"] = given * count if len(given) == 1 else given
     names: list[str] = []
     rows: list[list[Command | None]] = []
-    for values in _parameter_values(arguments, [text for column in texts.values() for text in column]):
+    combinations = _parameter_values(arguments, [text for column in texts.values() for text in column])
+    for values in combinations:
         for index, text in enumerate(arguments.commands):
             name = arguments.name[index] if index < len(arguments.name) else text
             hidden = ", ".join(f"{key}={value}" for key, value in values.items() if f"{{{key}}}" not in name)
@@ -128,7 +166,8 @@ def _read(arguments: argparse.Namespace) -> tuple[list[Program], Plan]:
         for name, (command, _, prepare, conclude, _) in zip(distinct(names), rows, strict=True)
         if command
     ]
-    return programs, _plan(arguments, _once([row[1] for row in rows]), _once([row[4] for row in rows]))
+    plan = _plan(arguments, _once([row[1] for row in rows]), _once([row[4] for row in rows]))
+    return programs, plan, [values for values in combinations for _ in range(count)]
 
 
 def _plan(arguments: argparse.Namespace, setup: list[Command], cleanup: list[Command]) -> Plan:

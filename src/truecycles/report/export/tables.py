@@ -39,7 +39,7 @@ def csv(record: Record) -> str:
         rows.append(row + [memory and memory.retained, memory and memory.allocations] * traced)
     output = io.StringIO()
     writer(output, quoting=QUOTE_NONNUMERIC, lineterminator="\n").writerows(
-        [_inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+        [inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
     )
     return output.getvalue()
 
@@ -76,7 +76,7 @@ def _median(stat: Stat | None) -> float | None:
     return stat.median if stat else None
 
 
-def _inert(text: str) -> str:
+def inert(text: str) -> str:
     """On one line, and behind an apostrophe if a spreadsheet could take it for a formula."""
     line = printable(text)
     is_formula = unicodedata.normalize("NFKC", line).lstrip().startswith(("=", "+", "-", "@"))
