@@ -110,6 +110,19 @@ def test_rivals_are_compared(notebook, code):
     assert notebook.value("c.changes[0].ratio") == pytest.approx(1.5, rel=1e-3)
 
 
+def test_explain_names_the_function_that_a_cell_defined(notebook):
+    notebook.run("def spin():\n    spend(n)\n    for _ in range(50_000): pass")
+    output = notebook.run("%cycles --explain --budget 0.3 -v explained spin()")
+    assert output.status == "ok", output.text
+    assert "own time" in output.html
+    assert notebook.value("explained.profile.functions[0].name") == "spin"
+
+
+def test_a_race(notebook):
+    cell = "%%cycles --budget 0.1 --sweep k=300,3k\nspend(60 * k)\n# vs\nspend(30_000 + 30 * k)"
+    assert "(between 300 and 3,000)" in notebook.run(cell).html
+
+
 def test_a_sweep(notebook):
     assert (
         "3.00 cycles per element" in notebook.run("%cycles --budget 0.02 --sweep k=1k..8k spend(3 * k)").html

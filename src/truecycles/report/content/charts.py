@@ -96,13 +96,21 @@ def per_element(record: Sweep) -> dict[float, float]:
     return {size: _clamped(r.cycles.median / size) for size, r in rows if r.cycles and r.cycles.median}
 
 
+def cache_ends(sweeps: Sequence[Sweep]) -> dict[int, float]:
+    """By level, the first size at which any target's input outgrows the cache."""
+    ends: dict[int, float] = {}
+    for level, size in sorted((step.level, step.size) for each in sweeps for step in each.steps):
+        ends.setdefault(level, size)
+    return ends
+
+
 def _curves(curves: Sequence[Sequence[Point]]) -> list[Series]:
     lines = [Series("line", points, colour) for colour, points in enumerate(curves)]
     return lines + [line._replace(shape="dots") for line in lines]
 
 
 def _cache_rules(sweeps: Sequence[Sweep], up: Axis) -> list[Series]:
-    steps = sorted({(step.size, step.level) for each in sweeps for step in each.steps})[:COLOURS]
+    steps = [(size, level) for level, size in cache_ends(sweeps).items()][:COLOURS]
     levels = {size: ", ".join(f"L{level}" for at, level in steps if at == size) for size, _ in steps}
     return [
         Series("rule", [(at, up.low), (at, up.high)], None, f"leaves {own}") for at, own in levels.items()

@@ -83,8 +83,6 @@ def _columns(race: Race, tags: Mapping[str, str]) -> list[Column]:
         return format_seconds(centre(result.seconds, mean)) if in_time else count_text(result.cycles, mean)
 
     columns = [Column("size", [format_size(each.size) for each in standings])]
-    unit = "time" if in_time else "cycles"
-    columns += [Column(f"{tags[s.name]}: mean {unit}", list(map(cost, s.results))) for s in race.sweeps]
     columns.append(Column("winner", [_winner(each, tags) for each in standings], "text"))
     if len(tags) > 2:
         columns.append(Column("next", [tags[s.order[1]] if s.winner else "" for s in standings], "text"))
@@ -93,6 +91,8 @@ def _columns(race: Race, tags: Mapping[str, str]) -> list[Column]:
     ]
     columns.append(Column("next takes" if len(tags) > 2 else "other takes", ["".join(r[:1]) for r in ratios]))
     columns.append(Column("95% interval", [" to ".join(row[1:]) for row in ratios]))
+    unit = "time" if in_time else "cycles"
+    columns += [Column(f"{tags[s.name]}: mean {unit}", list(map(cost, s.results))) for s in race.sweeps]
     for sweep in race.sweeps:
         peak = memory_columns(sweep.results)[:1]
         columns += [own._replace(heading=f"{tags[sweep.name]}: {own.heading}") for own in peak]
@@ -109,8 +109,7 @@ def _winner(at: Standing, tags: Mapping[str, str]) -> str:
 
 
 def _levels(race: Race, size: float) -> list[str]:
-    """The caches that any target's input outgrows at this size."""
-    return sorted({f"L{step.level}" for sweep in race.sweeps for step in sweep.steps if step.size == size})
+    return [f"L{level}" for level, at in charts.cache_ends(race.sweeps).items() if at == size]
 
 
 def _overlay(race: Race, names: Sequence[str]) -> Listing:
