@@ -17,6 +17,7 @@ __all__ = [
     "Timer",
     "bench",
     "compare",
+    "compile",
     "core_cycles",
     "explain",
     "frequency",
@@ -46,6 +47,7 @@ _HOMES = {
     "load": "results.storage",
     "bench": "runners.benchmarking",
     "compare": "runners.benchmarking",
+    "compile": "runners.compiled.compiling",
     "explain": "runners.explaining",
     "sweep": "runners.sweeping",
     "native": "targets.native",
@@ -63,6 +65,7 @@ if TYPE_CHECKING:
     from truecycles.cpu import identify
     from truecycles.results.storage import load
     from truecycles.runners.benchmarking import bench, compare
+    from truecycles.runners.compiled.compiling import compile
     from truecycles.runners.explaining import explain
     from truecycles.runners.sweeping import sweep
     from truecycles.targets.fresh import pool
@@ -74,7 +77,7 @@ else:
 
 
 def get_include() -> str:
-    """The folder that holds truecycles.h and truecycles.pxd."""
+    """The folder that holds truecycles.h, truecycles_bench.h and truecycles.pxd."""
     import os
 
     return os.path.join(os.path.dirname(__file__), "include")

@@ -60,6 +60,7 @@ int tc_add_chains(PyObject *module);
 int tc_add_kernels(PyObject *module);
 int tc_add_sample(PyObject *module);
 int tc_add_calls(PyObject *module);
+int tc_add_timed_loop(PyObject *module);
 int tc_add_stacks(PyObject *module);
 int tc_add_record(PyObject *module);
 int tc_add_enabled(PyObject *module);

@@ -13,6 +13,7 @@ from truecycles.text import printable
 
 COMMANDS = {
     "bench": "measure Python statements; several are compared with the first",
+    "cc": "measure the TC_BENCH blocks of a C or C++ file; several compilers are compared",
     "run": "measure whole programs; several are compared with the first",
     "gate": "check whether benchmarks are slower than at a revision",
     "bisect": "find the commit that slowed a benchmark",

@@ -29,13 +29,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--sweep",
         metavar="NAME=SIZES",
-        type=_sweep,
+        type=parse_sweep,
         help="fit cost per element, and race several statements: n=100,1k,10k or, doubling, n=1k..1M",
     )
-    add("--per", type=float, default=1, metavar="N", help="divide every figure by N")
-    text = "the most time to spend (by default as long as it takes, up to about 3 s)"
-    add("--budget", type=float, metavar="SECONDS", help=text)
-    shared.add_margin(parser)
     add(
         "--processes",
         type=int,
@@ -43,10 +39,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="measure in N new processes, and include their spread",
     )
-    shared.add_counter_options(parser)
     text = "whether the garbage collector runs inside timed batches (by default it does)"
     add("--gc", action=argparse.BooleanOptionalAction, default=True, help=text)
     add("--wait", metavar="CODE", help="ends each timed batch: waits for the work that the statement queued")
+    add_measuring_options(parser)
+
+
+def add_measuring_options(parser: argparse.ArgumentParser) -> None:
+    """Those that apply to code in any language."""
+    add = parser.add_argument
+    add("--per", type=float, default=1, metavar="N", help="divide every figure by N")
+    text = "the most time to spend (by default as long as it takes, up to about 3 s)"
+    add("--budget", type=float, metavar="SECONDS", help=text)
+    shared.add_margin(parser)
+    shared.add_counter_options(parser)
     text = "warnings to leave out, joined by commas"
     add("--ignore", action="extend", type=_codes, default=[], metavar="CODES", help=text)
     text = "also find a call's peak memory, retained bytes and allocations (needs the `memory` extra)"
@@ -81,7 +87,15 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def check_exclusions(arguments: argparse.Namespace) -> None:
+    if arguments.budget is not None and arguments.rounds is not None:
+        raise InputError("--budget and --rounds exclude each other")
+    if arguments.explain and arguments.sweep:
+        raise InputError("--explain and --sweep exclude each other: explain one size")
+
+
 def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = None) -> Record:
+    check_exclusions(arguments)
     names = ("fresh", "per", "processes", "events", "cycles", "gc", "rounds", "batch", "warmup")
     options: dict[str, Any] = {
         name: getattr(arguments, name) for name in (*names, "wait", "ignore", "memory")
@@ -94,14 +108,10 @@ def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = No
         )
         options["fresh"] = "_tc_pool"
     if arguments.budget is not None:
-        if arguments.rounds is not None:
-            raise InputError("--budget and --rounds exclude each other")
         options["budget"] = arguments.budget
     if arguments.explain:
         from truecycles.runners.explaining import DEFAULT_BUDGET, explained
 
-        if arguments.sweep:
-            raise InputError("--explain and --sweep exclude each other: explain one size")
         budget = options.get("budget", DEFAULT_BUDGET)
         return explained(arguments.statements, Options(**options), None, arguments.margin, budget)
     if arguments.sweep:
@@ -118,7 +128,7 @@ def _codes(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-def _sweep(text: str) -> tuple[str, list[int]]:
+def parse_sweep(text: str) -> tuple[str, list[int]]:
     variable, _, listed = (part.strip() for part in text.partition("="))
     if not (variable.isidentifier() and listed):
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=SIZES, such as n=100,1000 or n=1k..1M")

@@ -15,7 +15,8 @@ PASSES_ON = gate.PASSES_ON
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Arguments after -- go to pytest. The benchmark that has slowed most is followed, --budget is for "
+        "Arguments after -- go to pytest, or are C files as for `cc`. "
+        "The benchmark that has slowed most is followed, --budget is for "
         "each step, and --python for every commit. Exit: 0 a commit is named, 2 bad input, 3 none is."
     )
     parser.add_argument("good", metavar="GOOD", help="a revision at which the benchmark was fast")

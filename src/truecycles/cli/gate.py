@@ -19,6 +19,7 @@ from rich.table import Table
 from truecycles.analysis.memory_trace import require_memray
 from truecycles.cli import shared
 from truecycles.errors import InputError
+from truecycles.gate.c_files import names_c_files
 from truecycles.gate.run import gate, record_of
 from truecycles.gate.sides import Progress, Request
 from truecycles.options import check_number
@@ -36,7 +37,8 @@ PASSES_ON = "pytest"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Arguments after -- go to pytest. Exit: 0 pass, 1 regression, 2 bad input, 3 inconclusive."
+        "Arguments after -- go to pytest, or are C files as for `cc`. "
+        "Exit: 0 pass, 1 regression, 2 bad input, 3 inconclusive."
     )
     parser.add_argument("revision", metavar="BASE", help="the baseline: a branch, tag or commit")
     parser.add_argument(
@@ -95,7 +97,7 @@ def request_from(arguments: argparse.Namespace) -> Request:
     shared.check_destination(arguments.save)
     if arguments.requirements and not arguments.install:
         raise InputError("--with needs --install, since your own environment is never changed")
-    if not importlib.util.find_spec("pytest"):
+    if not (names_c_files(arguments.pytest) or importlib.util.find_spec("pytest")):
         raise InputError("the gate runs pytest benchmarks, and pytest is not installed")
     return Request(
         threshold=arguments.threshold,

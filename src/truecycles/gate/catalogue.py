@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from truecycles.errors import InputError
+from truecycles.gate.c_files import functions_in
 from truecycles.gate.lines import Lost
 from truecycles.gate.messages import Collected
 from truecycles.gate.pairs import Pair
@@ -47,15 +48,26 @@ class Catalogue:
 def discover(workshop: Workshop, workers: Workers) -> Catalogue:
     workshop.progress("collecting the benchmarks")
     old, new = (side.tree for side in workers.sides)
+    in_c = workshop.request.in_c
     with workers.started(workers.sides) as lines:
         pair = Pair(lines)
         try:
             today = pair.collected(1)
         except Lost as lost:
-            raise InputError(f"pytest could not collect the benchmarks {new.label}: {lost}") from None
+            who = "the gate" if in_c else "pytest"
+            raise InputError(f"{who} could not collect the benchmarks {new.label}: {lost}") from None
         former = _collected(pair)
+    if in_c and (today.errors or not today.tests):
+        nothing = "the files after -- have no TC_BENCH block, or -k chose none"
+        raise InputError(f"{new.label}, {next(iter(today.errors.values()), nothing)}")
+
+    def shareable(modules: set[str]) -> set[str]:
+        if in_c:
+            return _only_benchmarks(old, new, modules, today.loaded.libraries)
+        return benchmark_files((old, new), modules, today.configuration)
+
     modules = set(today.tests.values())
-    shared = benchmark_files((old, new), modules, today.configuration)
+    shared = shareable(modules)
     if not today.tests:
         Proof(workshop, workers, shared).take(workers.sides[1], today.loaded)
         raise InputError(_nothing_found(today, new))
@@ -69,7 +81,7 @@ def discover(workshop: Workshop, workers: Workers) -> Catalogue:
     }
     renames = find_renames(old, gone, new, {n: file for n, file in today.tests.items() if n not in had})
     modules |= {had[name] for name in renames}
-    shared = benchmark_files((old, new), modules, today.configuration)
+    shared = shareable(modules)
     unknown = [name for name in today.tests if not former or error_for(name, former)]
     differ = any(old.files.get(path) != new.files.get(path) for path in shared)
     failed = [(name, f"It cannot be collected {new.label}:\n{error}") for name, error in today.errors.items()]
@@ -93,6 +105,19 @@ def discover(workshop: Workshop, workers: Workers) -> Catalogue:
 def error_for(test: str, collected: Collected) -> str | None:
     """The error of the file, folder or class that holds the test."""
     return next((text for node, text in collected.errors.items() if test.startswith(node.rstrip("."))), None)
+
+
+def _only_benchmarks(old: Tree, new: Tree, files: set[str], inputs: list[str]) -> set[str]:
+    """The C files that hold none of the code under test, so that one version can run on both sides.
+
+    A file holds some if it is built from nothing else in the tree, or if a function in it has changed.
+    """
+    if not any(
+        path.startswith(f"{new.root}/") and path[len(f"{new.root}/") :] not in files for path in inputs
+    ):
+        return set()
+    both = files & old.files.keys() & new.files.keys()
+    return files - {f for f in both if functions_in(old.original(f))[1] - functions_in(new.original(f))[1]}
 
 
 def _lend(tree: Tree, source: Tree, newest: Tree, shared: set[str], modules: set[str]) -> None:

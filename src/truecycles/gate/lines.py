@@ -1,7 +1,6 @@
 """The gate's end of the pipes to a worker, with a timeout."""
 
 import os
-import signal
 import subprocess
 import threading
 import time
@@ -9,7 +8,7 @@ import time
 from truecycles.gate.janitor import kill_group
 from truecycles.gate.messages import Brief, Ended, Leave, Order, Report
 from truecycles.gate.trees import Tree, tail
-from truecycles.runners.workers.protocol import Pipes
+from truecycles.runners.workers.protocol import Pipes, ending
 
 _LEAVING_SECONDS = 10
 
@@ -48,7 +47,9 @@ class Line:
         if not isinstance(report, Ended):
             return report
         output = tail(self.tree.log).replace(f"{self.tree.root}{os.sep}", "")
-        raise Lost(self.tree, f"the worker {self._ending(report.status)}" + (f"\n{output}" if output else ""))
+        hung = f"hung: it gave no answer for {self._timeout:g} s (see --timeout)"
+        fate = hung if self._hung else ending(report.status, output)
+        raise Lost(self.tree, f"the worker {fate}" + (f"\n{output}" if output else ""))
 
     def dismiss(self) -> None:
         """Let the worker tear its fixtures down and leave."""
@@ -72,11 +73,6 @@ class Line:
         self._deadline = None
         self._working = not isinstance(report, Ended)
         return report
-
-    def _ending(self, status: int) -> str:
-        if self._hung:
-            return f"hung: it gave no answer for {self._timeout:g} s (see --timeout)"
-        return f"crashed: {signal.strsignal(-status)}" if status < 0 else f"ended with status {status}"
 
     def _watch(self) -> None:
         """A blocked read ends when the worker's group does, so this thread is the timeout."""

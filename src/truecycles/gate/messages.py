@@ -25,6 +25,8 @@ class Brief(Struct, tag=True):
     """If any, the only files to collect."""
     aliases: dict[str, str]
     """Today's name of each benchmark that was renamed."""
+    pair: int
+    """How many came before. Compiled code takes its layout from this."""
 
 
 class Loaded(Struct):

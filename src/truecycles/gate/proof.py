@@ -50,7 +50,7 @@ class _Seen:
 class Proof:
     def __init__(self, workshop: Workshop, workers: Workers, shared: set[str]) -> None:
         """`shared` are the benchmarks' own files, which are the same on both sides."""
-        self._workshop, self._shared = workshop, shared
+        self._workshop, self._workers, self._shared = workshop, workers, shared
         self._seen = {side: _Seen(workers.brief(side)) for side in workers.sides}
         old, new = self._trees = [side.tree for side in workers.sides]
         ours = tuple(f"{folder}/" for folder in vendored_copies(new))
@@ -69,13 +69,15 @@ class Proof:
     def take(self, side: GateSide, loaded: Loaded) -> None:
         """Raises InputError, with the remedy, if the side has run code that is not its own."""
         seen = self._seen[side]
+        if self._workshop.request.in_c:
+            return self._take_inputs(side, loaded.libraries)
         for report in loaded, *self._children(side, isolated=loaded.isolated):
             seen.missed.update(report.missed)
             for name, file in [*report.modules.items(), *((None, file) for file in report.libraries)]:
                 if file not in seen.files:
                     seen.files.add(file)
                     self._place(side, name, file)
-        self._check_binaries(side)
+        return self._check_binaries(side)
 
     def conclude(self) -> list[str]:
         """Notes for the report. Raises InputError if changed compiled code should have run, and did not."""
@@ -84,6 +86,8 @@ class Proof:
         if replaced := sorted(self._replaced & own):
             source = "the candidate's" if self._trees[1].commit else "the working tree's"
             notes.append(f"Both sides ran {source} version of {listed(replaced)}.")
+        if self._workshop.request.in_c:
+            return notes + self._notes_on_inputs(own)
         if generated := [path for path in self._workshop.generated if path in own]:
             notes.append(
                 f"Both sides ran your copy of {listed(generated)}, which git ignores. See --install."
@@ -100,6 +104,26 @@ class Proof:
             notes.append(f"{listed(self._compiled)} changed, but no library from either tree was loaded.")
         elif absent := sorted(name for name in old.missed & new.missed if self._has_compiled_source(name)):
             notes.append(f"Both sides ran without the compiled {listed(absent)}. See --install.")
+        return notes
+
+    def _take_inputs(self, side: GateSide, files: list[str]) -> None:
+        """What a compiler read."""
+        seen = self._seen[side]
+        for file in files:
+            if is_within(file, seen.brief.root):
+                seen.own.add(Path(file).relative_to(seen.brief.root).as_posix())
+            elif self._is_foreign(os.path.realpath(file), seen.brief):
+                raise InputError(
+                    f"{side.tree.label}, the benchmarks are built from {file}, which is outside that side's "
+                    "tree; name it, or its folder, by a relative path"
+                )
+
+    def _notes_on_inputs(self, own: set[str]) -> list[str]:
+        notes, prebuilt = [], any(path.endswith((".a", ".o")) or is_library(path) for path in own)
+        if mixed := sorted(self._changed & own & set(self._workers.files)):
+            notes.append(f"Each side ran its own version of {listed(mixed)}, which holds code under test.")
+        if (unused := sorted(set(self._compiled) - own)) and not (prebuilt and self._workshop.builds):
+            notes.append(f"{listed(unused)} changed, but went into neither side's build.")
         return notes
 
     def _place(self, side: GateSide, name: str | None, file: str) -> None:

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import atexit
-import contextlib
-import gc
-import importlib
 import os
 import sys
 from pathlib import Path
@@ -14,17 +11,16 @@ from typing import Any, NoReturn
 import msgspec
 import pytest
 
-from truecycles.counters.clock.probe import calibrated_probe
+from truecycles.gate.forking import main
 from truecycles.gate.imports import OwnTree, watch_children
-from truecycles.gate.messages import Brief, Collected, Ended, Finished, Loaded, Order, RunTest
+from truecycles.gate.messages import Brief, Collected, Finished, Loaded, RunTest
 from truecycles.gate.pytest_link import LINK, MEMORY_ONLY, GateLink, is_benchmark, wants_memory
 from truecycles.gate.weighing import weigh
 from truecycles.results.labels import encodable, plain
 from truecycles.results.records import Result
-from truecycles.runners.workers.protocol import Pipes, inherited_descriptors
+from truecycles.runners.workers.protocol import Pipes
 from truecycles.runners.workers.serving import Parent
 from truecycles.sampling.heap import stir_heap
-from truecycles.sampling.machine import this_machine
 from truecycles.stats.memory_gating import Weighing
 
 _MESSAGE_LENGTH = 2000
@@ -151,12 +147,6 @@ class GateWorker:
 
 
 def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
-    with open(brief.log, "ab") as log:
-        for descriptor in 1, 2:
-            os.dup2(log.fileno(), descriptor)
-    os.makedirs(brief.folder, exist_ok=True)
-    os.chdir(brief.folder)
-    os.environ["PWD"] = brief.folder
     tree = OwnTree(brief.root, brief.foreign, brief.environments)
     tree.install(brief.python_path)
     watch_children(tree, brief.children, brief.python_path)
@@ -170,36 +160,5 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     os._exit(status)
 
 
-def fork_workers(descriptors: list[int], plugins: list[str]) -> None:
-    """Fork a worker for every brief. With two pairs of pipes, first split into a half for each."""
-    for name in plugins:
-        with contextlib.suppress(Exception):  # pytest will report it
-            importlib.import_module(name)
-    calibrated_probe()
-    this_machine()
-    gc.freeze()
-    own, other = descriptors[:2], descriptors[2:]
-    if other and not os.fork():
-        own, other = other, own
-    for descriptor in other:
-        os.close(descriptor)
-    pipes: Pipes[Brief] = Pipes(own[0], own[1], Order)
-    while brief := pipes.receive():
-        if not (child := os.fork()):
-            work(pipes, brief)
-        pipes.send(Ended(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])))
-
-
-def main(arguments: list[str]) -> None:
-    """The descriptors of the pipes and, for a process that forks workers, the modules to load first."""
-    descriptors = inherited_descriptors([word for word in arguments if word.isdigit()])
-    if plugins := arguments[len(descriptors) :]:
-        fork_workers(descriptors, plugins)
-        return
-    pipes: Pipes[Brief] = Pipes(descriptors[0], descriptors[1], Order)
-    if brief := pipes.receive():
-        work(pipes, brief)
-
-
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1:], work)

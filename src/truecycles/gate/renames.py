@@ -6,7 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+from truecycles.gate.c_files import functions_in
 from truecycles.gate.trees import Tree
+from truecycles.targets.building import SUFFIXES
 
 
 class _Identity(NamedTuple):
@@ -59,6 +61,8 @@ def _identity(name: str, file: str, bodies: dict[str, str]) -> _Identity:
 
 def _bodies(file: Path) -> dict[str, str]:
     """Each function's statements without the docstring, by its part of a test's id."""
+    if file.suffix in SUFFIXES:
+        return functions_in(file)[0]
     try:
         scopes: list[tuple[str, ast.AST]] = [("", ast.parse(file.read_bytes()))]
     except (OSError, SyntaxError, ValueError):

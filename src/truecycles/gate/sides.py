@@ -13,6 +13,7 @@ from typing import Protocol
 
 from truecycles.errors import InputError
 from truecycles.gate import git
+from truecycles.gate.c_files import names_c_files, parse_arguments
 from truecycles.gate.environments import (
     Environment,
     equip,
@@ -53,6 +54,11 @@ class Request:
     paths: Sequence[str] = ()
     arguments: Sequence[str] = ()
 
+    @property
+    def in_c(self) -> bool:
+        """Whether the arguments name files of TC_BENCH blocks, and are not pytest's."""
+        return names_c_files(self.arguments)
+
 
 @dataclass(eq=False)
 class GateSide:
@@ -68,6 +74,8 @@ class Workshop:
     def __init__(self, scratch: Scratch, request: Request, progress: Progress) -> None:
         self.scratch, self.request, self.progress = scratch, request, progress
         self.started = time.monotonic()
+        if request.in_c:
+            parse_arguments(request.arguments)  # a mistake shows before anything is copied
         here = Path.cwd().resolve()
         self.origin = git.find_root(here)
         self.folder = here.relative_to(self.origin)

@@ -26,7 +26,8 @@ class Workers:
         self.files: list[str] = []
         self.aliases: dict[str, str] = {}
         # Without bytecode on disk, every worker would compile the project again.
-        words = [word for word in python_command("truecycles.gate.pytest_worker")[1:] if word != "-B"]
+        module = "truecycles.gate.c_worker" if workshop.request.in_c else "truecycles.gate.pytest_worker"
+        words = [word for word in python_command(module)[1:] if word != "-B"]
         self._command = ["-X", "faulthandler", *words]
         self._workshop, self._scratch = workshop, workshop.scratch
         self._shuffler = random.Random()
@@ -90,11 +91,12 @@ class Workers:
             environments=[prefix for prefix in prefixes if imports.is_within(prefix, str(origin))],
             children=str(root.with_suffix(".children")),
             arguments=[
-                *(f"--ignore={root / folder}" for folder in vendored_copies(side.tree)),
+                *(f"--ignore={root / folder}" for folder in vendored_copies(side.tree) if not request.in_c),
                 *(_moved(argument, origin, root) for argument in request.arguments),
             ],
             files=self.files,
             aliases=self.aliases,
+            pair=self._pairs,
         )
 
     def _start(self, sides: list[GateSide]) -> None:
@@ -129,6 +131,8 @@ def _inherited_path() -> list[str]:
 def _moved(argument: str, origin: Path, root: Path) -> str:
     """An absolute path into the working tree, as the same place in a copy."""
     option, equals, value = argument.partition("=") if argument.startswith("-") else ("", "", argument)
+    if argument.startswith(("-I/", "-L/")):
+        option, equals, value = argument[:2], "", argument[2:]
     if not os.path.isabs(value) or "site-packages" in value or Path(value).is_relative_to(root):
         return argument
     path = Path(value).resolve()

@@ -1,10 +1,11 @@
 """One run over a set of targets in this process: setup, sampling, reduction and validity checks."""
 
 import dataclasses
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from inspect import iscoroutine
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple, NoReturn, TypeVar
 
 from msgspec.structs import replace
 
@@ -12,6 +13,7 @@ from truecycles.analysis.memory import with_memory
 from truecycles.analysis.memory_trace import require_memray
 from truecycles.errors import InputError
 from truecycles.options import Options
+from truecycles.results.profiles import OwnTimes
 from truecycles.results.records import Comparison, Result
 from truecycles.runners.judging import compared
 from truecycles.sampling.garbage import collector_restored
@@ -41,6 +43,35 @@ class Measured(NamedTuple):
     """What the target's first call returned or, in exact-count mode, its last."""
     sketch: object = UNKNOWN
     """With a rival in another process, what every call returns."""
+
+
+Run = tuple[list[Measured], Sampled | None, list[Cause | None]]
+"""What each target gave, their turns, and what changed each one's cost."""
+
+
+class Apart(Target):
+    """A target that runs in other processes, and so conducts any run that it is in."""
+
+    @abstractmethod
+    def run(
+        self, targets: Sequence[Target], options: Options, schedule: Schedule, turns: Pacer | None
+    ) -> Run: ...
+
+    @abstractmethod
+    def profile(self, targets: Sequence[Target], options: Options, seconds: float) -> list[OwnTimes]: ...
+
+    @abstractmethod
+    def at_size(self, size: object) -> Target:
+        """A copy for one size of a sweep."""
+
+    def batch(self, *_: object, **__: object) -> NoReturn:
+        raise InputError(f"{self.name} runs only in a process of its own")
+
+    empty_batch = watched = batch
+
+
+def find_apart(targets: Sequence[object]) -> Apart | None:
+    return next((target for target in targets if isinstance(target, Apart)), None)
 
 
 def measure_code(
@@ -121,12 +152,23 @@ def with_targets(
     return workspace.conduct(run, awaits=needs_event_loop(parsed, options))
 
 
-def _run(
-    targets: Sequence[Target], options: Options, schedule: Schedule, turns: Pacer | None = None
-) -> tuple[list[Measured], Sampled | None, list[Cause | None]]:
+def _run(targets: Sequence[Target], options: Options, schedule: Schedule, turns: Pacer | None = None) -> Run:
     check_codes(options.ignore)
     if options.memory:
         require_memray()
+    if apart := find_apart(targets):
+        return apart.run(targets, options, schedule, turns)
+    return run_here(targets, options, schedule, turns=turns)
+
+
+def run_here(
+    targets: Sequence[Target],
+    options: Options,
+    schedule: Schedule,
+    sample: Callable[[Sequence[Track]], Sampled | None] | None = None,
+    turns: Pacer | None = None,
+) -> Run:
+    """`sample` gives the targets their turns, if they have rivals elsewhere."""
     with open_instrument(options.events, options.cycles) as instrument, ExitStack() as cleanup:
         cleanup.enter_context(collector_restored())
         inspection = Inspection(cleanup)
@@ -142,6 +184,8 @@ def _run(
         if turns:
             turns.serve(tracks[0])
             _finish_alone(tracks[0], options)
+        elif sample:
+            outcome = sample(tracks)
         else:
             sampler = Sampler(tracks, schedule, instrument.now, instrument.pause)
             sampler.warm_up()

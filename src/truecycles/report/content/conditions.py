@@ -24,10 +24,13 @@ def phrases(*, per: float, gc: bool | None, shared_core: bool | None, unit: str 
 def phrases_of(result: Result, mean: bool | None = None) -> Phrases:
     settings, program = result.settings, result.program
     gc, unit = (None, "run") if program else (settings.gc, "call")
+    several = "processes"
+    if {"file", "compiler"} <= result.extra.keys():  # a TC_BENCH block
+        gc, unit, several = None, "iteration", "layouts"
     return {
         "statistic": "means" if (by_mean(result) if mean is None else mean) else "medians",
         "source": source_label(result),
-        "processes": f"{settings.processes} processes" if settings.processes > 1 else "",
+        "processes": f"{settings.processes} {several}" if settings.processes > 1 else "",
         "runs": f"{len(result.samples)} runs" if program else "",
         **phrases(per=settings.per, gc=gc, shared_core=result.shared_core, unit=unit),
     }

@@ -21,7 +21,7 @@ from truecycles.runners.workers.protocol import (
     WarmUp,
 )
 from truecycles.sampling.sampler import Sampled, Sampler
-from truecycles.sampling.turns import Alignment, Lap, Pace, Turn
+from truecycles.sampling.turns import Alignment, Contender, Lap, Pace, Turn
 from truecycles.stats.stopping import Schedule
 
 T = TypeVar("T")
@@ -38,12 +38,14 @@ def take_turns(
     reports: Sequence[Any],
     schedule: Schedule,
     aligned: Mapping[int, Alignment] | None = None,
+    beside: Mapping[int, Contender] | None = None,
 ) -> tuple[Sampled | None, list[Any]]:
     """Sample workers that have just given these reports. Returns what each says after its last turn.
 
     There is no outcome unless all had a target, measured it in one way, and kept it to the end.
+    `beside` are targets in this process, by their places among all.
     """
-    return _conduct(workers, reports, lambda remotes, cpu: _sample(remotes, cpu, schedule, aligned))
+    return _conduct(workers, reports, lambda remotes, cpu: _sample(remotes, cpu, schedule, aligned, beside))
 
 
 def profile_turns(workers: Sequence[Worker], reports: Sequence[Any], seconds: float) -> list[OwnTimes] | None:
@@ -81,9 +83,16 @@ def _conduct(
 
 
 def _sample(
-    remotes: list["_Remote"], cpu: "_SharedCpu", schedule: Schedule, aligned: Mapping[int, Alignment] | None
+    remotes: list["_Remote"],
+    cpu: "_SharedCpu",
+    schedule: Schedule,
+    aligned: Mapping[int, Alignment] | None,
+    beside: Mapping[int, Contender] | None = None,
 ) -> Sampled | None:
-    sampler = Sampler(remotes, schedule, one_process=False, aligned=aligned)
+    contenders: list[Contender] = [*remotes]
+    for place, contender in (beside or {}).items():
+        contenders.insert(place, contender)
+    sampler = Sampler(contenders, schedule, one_process=False, aligned=aligned)
     sampler.warm_up()
     if len({pace.rounds for pace in sampler.paces}) > 1:
         return None

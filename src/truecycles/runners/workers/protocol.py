@@ -5,6 +5,7 @@ The pipes are their own, apart from the standard streams, so nothing that users'
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -86,6 +87,20 @@ class Pipes(Generic[T]):
         for pipe in self._incoming, self._outgoing:
             with contextlib.suppress(OSError):
                 pipe.close()
+
+
+def ending(status: int, output: str) -> str:
+    """How a worker ended, from its status and the last that it printed."""
+    if status >= 0:
+        return f"ended with status {status}"
+    if status == -signal.SIGILL:
+        return (
+            "crashed: Illegal instruction. It may be built for an instruction that this processor lacks: "
+            "check -march and the -m flags against `truecycles cpu`"
+        )
+    if status == -signal.SIGABRT and ("terminate called" in output or "uncaught exception" in output):
+        return "threw an exception that nothing caught"
+    return f"crashed: {signal.strsignal(-status)}"
 
 
 def python_command(module: str) -> list[str]:

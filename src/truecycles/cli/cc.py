@@ -1,0 +1,107 @@
+"""truecycles cc"""
+
+import argparse
+import copy
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from truecycles.cli import bench, shared
+from truecycles.errors import InputError
+from truecycles.gate.c_files import add_build_options, is_chosen
+from truecycles.options import Options
+from truecycles.results.naming import distinct
+from truecycles.results.records import Suite
+from truecycles.runners.compiled.compiling import DEFAULT_TIMEOUT, Compiled, compile
+from truecycles.runners.compiled.forks import BenchmarkFailed, fork_server
+from truecycles.runners.session import judge_rivals, measure
+from truecycles.targets.building import DEFAULT_COMPILER
+from truecycles.text import printable
+from truecycles.validity import check_codes
+
+_OPTIONS = ("per", "budget", "events", "cycles", "ignore", "memory", "simulate", "rounds", "batch", "warmup")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Exit: 0 done, 2 a compiler's error, bad input or a benchmark that failed."
+    add_build_options(parser)
+    add = parser.add_argument
+    add("--compare", action="store_true", help="compare the benchmarks with the first")
+    text = "give tc_size() each of these sizes, and race several benchmarks: 100,1k,10k or, doubling, 1k..1M"
+    add("--sweep", metavar="SIZES", type=_sizes, help=text)
+    text = "placements of the code to measure (default 1, and in a comparison 8 or more)"
+    add("--layouts", type=int, metavar="N", help=text)
+    text = f"when a benchmark has hung (default {DEFAULT_TIMEOUT:g})"
+    add("--timeout", type=float, default=DEFAULT_TIMEOUT, metavar="SECONDS", help=text)
+    bench.add_measuring_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    shared.check_destination(arguments.save)
+    bench.check_exclusions(arguments)
+    options = Options(**{name: value for name, value in vars(arguments).items() if name in _OPTIONS})
+    check_codes(options.ignore)
+    records, problems = [], list[str]()
+    with shared.output_lent(to_stderr=arguments.json), fork_server():
+        for group in _groups(arguments):
+            while group:
+                try:
+                    records.append(_measure(group, options, arguments))
+                    break
+                except BenchmarkFailed as failure:
+                    problems.append(str(failure))
+                    failed = failure.target
+                    group = [t for t in group if (t.build, t.block) != (failed.build, failed.block)]
+    if records:
+        parts = [part for each in records for part in (each.records if isinstance(each, Suite) else [each])]
+        shared.deliver(records[0] if len(records) == 1 else Suite(records=parts), arguments)
+        sys.stdout.flush()
+    for problem in problems:
+        print("truecycles: error: " + printable(problem, keep="\n\t"), file=sys.stderr)
+    return 2 if problems else 0
+
+
+def _groups(arguments: argparse.Namespace) -> list[list[Compiled]]:
+    """The targets that are measured together."""
+    compilers = arguments.compiler or [DEFAULT_COMPILER]
+    names = ("include", "define", "libraries", "library_folders", "layouts", "timeout")
+    file, *sources = arguments.files
+    builds = [
+        compile(file, each, sources=sources, **{name: getattr(arguments, name) for name in names})
+        for each in compilers
+    ]
+    known = list(dict.fromkeys(name for build in builds for name in build))
+    if not (chosen := [name for name in known if is_chosen(name, arguments.chosen, known)]):
+        raise InputError(f"-k matches no benchmark; {file} has {', '.join(known)}")
+    groups: list[list[Compiled]] = []
+    for name in chosen:
+        groups.append([])
+        for build, label in zip(builds, distinct(compilers), strict=True):
+            if name in build:
+                groups[-1].append(target := copy.copy(build[name]))
+                target.name = f"{name} [{label}]" if len(builds) > 1 else name
+            else:
+                print(printable(f"truecycles: {label} builds no {name}"), file=sys.stderr)
+    together = arguments.compare or (arguments.sweep and len(builds) == 1)
+    return [[target for group in groups for target in group]] if together else groups
+
+
+def _measure(targets: Sequence[Compiled], options: Options, arguments: argparse.Namespace) -> Any:
+    if arguments.explain:
+        from truecycles.runners.explaining import DEFAULT_BUDGET, explained
+
+        return explained(targets, options, None, arguments.margin, options.budget or DEFAULT_BUDGET)
+    if arguments.sweep:
+        from truecycles.runners.sweeping import sweep
+
+        given = {name: getattr(options, name) for name in _OPTIONS if hasattr(options, name)}
+        rivals = list(targets) if len(targets) > 1 else targets[0]
+        return sweep(rivals, int, arguments.sweep, margin=arguments.margin, **given)
+    if len(targets) == 1:
+        return measure(targets, options)[0].result
+    return judge_rivals(targets, options, arguments.margin)
+
+
+def _sizes(text: str) -> list[int]:
+    """A name before them, as `bench` wants, does no harm."""
+    return bench.parse_sweep(text if "=" in text else f"n={text}")[1]
