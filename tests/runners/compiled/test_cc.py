@@ -1,6 +1,5 @@
 """TC_BENCH files, really compiled. Costs that are compared differ by far more than any noise."""
 
-import json
 import os
 import platform
 import shutil
@@ -99,9 +98,9 @@ FAILURES = {
 def test_each_failure_is_named_and_the_others_report(capfd):
     blocks = "".join(f"TC_BENCH(bad{number}) {{ {body} }}\n" for number, body in enumerate(FAILURES))
     file = write(f"#include <signal.h>\n{blocks}{CHAIN}")
-    assert main(["cc", file, "--timeout", "3", "--budget", "0.05", "--json"]) == 2
-    out, err = capfd.readouterr()
-    assert json.loads(out)["name"] == "chain"
+    assert main(["cc", file, "--timeout", "3", "--budget", "0.05", "--save", "out.json"]) == 2
+    err = capfd.readouterr().err
+    assert tc.load("out.json").name == "chain"
     for number, (line, words) in enumerate(zip(err.splitlines(), FAILURES.values(), strict=True)):
         assert f"bad{number} " in line
         assert words in line
