@@ -33,6 +33,9 @@ SLOW_SECTIONS = [
     "gate_suite",
     "bisecting",
     "explain",
+    "instructions",
+    "c_peers",
+    "same_build",
 ]
 
 
