@@ -99,7 +99,7 @@ def _tools(folder: Path, kernel: str) -> dict[str, tuple[Callable[[bool], float]
 
     def ours(both: bool) -> float:
         command = [sys.executable, "-m", "truecycles", "cc", "ours.cc", f"-DKERNEL={kernel}", "-lz", "--json"]
-        record = json.loads(_output(folder, *command, "--compare" if both else "-kbase"))
+        record = json.loads(_output(folder, *command, "--compare" if both else "-kbase"))["record"]
         return record["changes"][0]["ratio"] if both else record["cycles"]["mean"]
 
     def google(both: bool) -> float:

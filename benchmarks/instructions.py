@@ -56,10 +56,11 @@ def _body(instruction: str, chains: int) -> list[str]:
 
 
 def _source(bodies: list[list[str]]) -> str:
-    used = ", ".join(f'"{name}"' for name in [*REGISTERS["r"], *REGISTERS["x"], "rbx", "cc"])
+    """A chain goes on from one iteration to the next only in a register that is an operand."""
+    used = ", ".join(f'"{name}"' for name in [*REGISTERS["r"][1:], *REGISTERS["x"], "rbx", "cc"])
     blocks = (
-        f'TC_BENCH(b{number}) {{ tc_items({COPIES}); __asm__ volatile("vzeroall");\n'
-        f'TC_LOOP __asm__ volatile("{"; ".join(body).replace("%", "%%")}" ::: {used}); }}\n'
+        f'TC_BENCH(b{number}) {{ uint64_t x = 1; tc_items({COPIES}); __asm__ volatile("vzeroall");\n'
+        f'TC_LOOP __asm__ volatile("{"; ".join(body).replace("%", "%%")}" : "+a"(x) :: {used}); }}\n'
         for number, body in enumerate(bodies)
     )
     return '#include "truecycles_bench.h"\n' + "".join(blocks)
