@@ -14,7 +14,7 @@ _TOKEN = re.compile(r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n]
 _HEAD = re.compile(r"TC_BENCH \( (\w+) \) $")
 
 
-class _Parser(argparse.ArgumentParser):
+class _BuildParser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"after --, C files take only --compiler, -k, -I, -D, -l and -L: {message}")
 
@@ -52,7 +52,7 @@ def names_c_files(arguments: Sequence[str]) -> bool:
 
 
 def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
-    add_build_options(parser := _Parser(add_help=False))
+    add_build_options(parser := _BuildParser(add_help=False))
     parsed = parser.parse_intermixed_args(arguments)
     if len(parsed.compiler or ()) > 1:
         raise InputError("the gate builds both sides with one --compiler; `truecycles cc` compares several")
