@@ -1,5 +1,7 @@
 """zlib's checksums under `truecycles cc`, Google Benchmark and nanobench, each with its defaults.
 
+nanobench compares in pairs, with the 52 epochs of its own example.
+
 One run of a tool measures a checksum of 50,000 bytes, or sets that beside one of 51,000.
 """
 
@@ -38,16 +40,19 @@ NANOBENCH = """
 #define ANKERL_NANOBENCH_IMPLEMENT
 #include <nanobench.h>
 #include <cstdio>
+using ankerl::nanobench::Result;
 int main(int count, char **) {
     ankerl::nanobench::Bench bench;
     bench.output(nullptr);
-    for (int size = 50000; size < 50000 + 1000 * count; size += 1000)
-        bench.run("run", [&] { ankerl::nanobench::doNotOptimizeAway(KERNEL(1, data, size)); });
-    for (auto &result : bench.results())
-        std::printf("%g\\n", result.median(ankerl::nanobench::Result::Measure::elapsed));
+    auto base = [] { ankerl::nanobench::doNotOptimizeAway(KERNEL(1, data, 50000)); };
+    auto more = [] { ankerl::nanobench::doNotOptimizeAway(KERNEL(1, data, 51000)); };
+    if (count > 1)
+        std::printf("%g", 1 / bench.epochs(52).compare("base", base, "more", more)[1].relative);
+    else
+        std::printf("%g", bench.run("base", base).results()[0].median(Result::Measure::elapsed));
 }
 """
-NEEDS = "needs g++, zlib1g-dev and libbenchmark-dev from apt, and nanobench.h in a folder on CPATH"
+NEEDS = "needs g++, zlib1g-dev and libbenchmark-dev from apt, and a nanobench.h with compare() on CPATH"
 
 
 def figures(repeats: int) -> Iterator[Figure]:
@@ -108,8 +113,7 @@ def _tools(folder: Path, kernel: str) -> dict[str, tuple[Callable[[bool], float]
         return rows[-1]["cpu_time"] / (rows[0]["cpu_time"] if both else 1)
 
     def nanobench(both: bool) -> float:
-        costs = list(map(float, _output(folder, "./nanobench", *["both"] * both).split()))
-        return costs[-1] / (costs[0] if both else 1)
+        return float(_output(folder, "./nanobench", *["both"] * both))
 
     (folder / "ours.cc").write_text(COMMON + OURS)
     return {

@@ -41,6 +41,8 @@ def run(arguments: argparse.Namespace) -> int:
     bench.check_exclusions(arguments)
     options = Options(**{name: value for name, value in vars(arguments).items() if name in _OPTIONS})
     check_codes(options.ignore)
+    if arguments.sweep and arguments.layouts:
+        raise InputError("--layouts and --sweep exclude each other")
     records, problems = [], list[str]()
     with shared.output_lent(to_stderr=arguments.json), fork_server():
         for group in _groups(arguments):
@@ -53,8 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
                     failed = failure.target
                     group = [t for t in group if (t.build, t.block) != (failed.build, failed.block)]
     if records:
-        parts = [part for each in records for part in (each.records if isinstance(each, Suite) else [each])]
-        shared.deliver(records[0] if len(records) == 1 else Suite(records=parts), arguments)
+        shared.deliver(records[0] if len(records) == 1 else Suite(records=records), arguments)
         sys.stdout.flush()
     for problem in problems:
         print("truecycles: error: " + printable(problem, keep="\n\t"), file=sys.stderr)
@@ -82,7 +83,7 @@ def _groups(arguments: argparse.Namespace) -> list[list[Compiled]]:
                 target.name = f"{name} [{label}]" if len(builds) > 1 else name
             else:
                 print(printable(f"truecycles: {label} builds no {name}"), file=sys.stderr)
-    together = arguments.compare or (arguments.sweep and len(builds) == 1)
+    together = arguments.compare or arguments.sweep
     return [[target for group in groups for target in group]] if together else groups
 
 
@@ -92,11 +93,12 @@ def _measure(targets: Sequence[Compiled], options: Options, arguments: argparse.
 
         return explained(targets, options, None, arguments.margin, options.budget or DEFAULT_BUDGET)
     if arguments.sweep:
-        from truecycles.runners.sweeping import sweep
+        from truecycles.runners.sweeping import Heat, check_sizes, measure_heats
 
-        given = {name: getattr(options, name) for name in _OPTIONS if hasattr(options, name)}
-        rivals = list(targets) if len(targets) > 1 else targets[0]
-        return sweep(rivals, int, arguments.sweep, margin=arguments.margin, **given)
+        unseen = [0] * len(targets)  # the bytes of their inputs
+        heats = [Heat(n, [each.at_size(n) for each in targets], unseen) for n in check_sizes(arguments.sweep)]
+        race = measure_heats([each.name for each in targets], heats, options, arguments.margin)
+        return race if len(targets) > 1 else race.sweeps[0]
     if len(targets) == 1:
         return measure(targets, options)[0].result
     return judge_rivals(targets, options, arguments.margin)
