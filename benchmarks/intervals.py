@@ -10,7 +10,7 @@ from statistics import median, stdev
 import truecycles as tc
 from benchmarks.figures import Figure, busy
 from benchmarks.workloads import REAL, namespace
-from truecycles.stats.intervals import spread_interval
+from truecycles.stats.intervals import process_interval
 
 _PROCESSES = 5
 
@@ -60,7 +60,7 @@ def _absolute_coverage(runs: list[dict], label: str) -> Figure:
         single += [run[name]["low"] <= truth <= run[name]["high"] for run in runs]
         for start in range(0, len(runs) - _PROCESSES + 1, _PROCESSES):
             group = medians[start : start + _PROCESSES]
-            _, low, high = spread_interval(median(group), group)
+            _, low, high = process_interval(median(group), group)
             pooled.append(low <= truth <= high)
     return Figure(
         f"Coverage of cycles by {_PROCESSES} processes, {label}",

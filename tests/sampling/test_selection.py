@@ -45,6 +45,17 @@ def test_only_the_samples_that_had_the_core_alone_are_kept(alone, shared):
     ],
 )
 def test_a_shared_core_is_judged_by_the_width_of_its_design(monkeypatch, design, cycles, expected):
-    processor = SimpleNamespace(microarchitecture=design)
+    processor = SimpleNamespace(microarchitecture=design, core_types=[])
     monkeypatch.setattr(selection, "identify", lambda: processor)
     assert selection.shared_core(conditions([cycles] * 40), [True] * 40) is expected
+
+
+@pytest.mark.parametrize(
+    ("design", "kinds", "expected"),
+    [("Zen 5", 1, True), ("Neoverse V9", 1, True), ("Zen 3", 1, False), ("Alder Lake", 2, None)],
+)
+def test_the_idle_level_comes_from_the_machine_where_none_was_measured(monkeypatch, design, kinds, expected):
+    processor = SimpleNamespace(microarchitecture=design, core_types=[{}] * kinds)
+    monkeypatch.setattr(selection, "identify", lambda: processor)
+    wide = [3.0] * 20 + [3.6] * 40
+    assert selection.shared_core(conditions(wide), [cycles > 3 for cycles in wide]) is expected

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from truecycles import _core
 from truecycles.counters.clock.probe import Probe
 from truecycles.sampling.instrument import Reading
+from truecycles.sampling.patience import Experience
 
 TICK_HZ = 2e9
 LOOP_CYCLES = 20
@@ -52,6 +53,8 @@ class ScriptedMachine:
         self.interrupt_share = 0.0
         """Added to anything longer than 100 µs."""
         self.coarse_cpu_clock = False
+        self.moves = 0
+        """To another CPU."""
         self._hz, self._slowdown = 3e9, 1.0
         self._ticks = self._cpu = self._cycles = self._others = self._waits = self._delay = self._faults = 0
         self.children = SimpleNamespace(follow=lambda: None)
@@ -61,6 +64,8 @@ class ScriptedMachine:
         monkeypatch.setattr("truecycles.sampling.machine.tick_hz", lambda: TICK_HZ)
         monkeypatch.setattr("truecycles.counters.clock.probe.tick_hz", lambda: TICK_HZ)
         monkeypatch.setattr("truecycles.sampling.selection.shared_wide_cycles", lambda _: 7.0)
+        monkeypatch.setattr("truecycles.sampling.selection.limit_is_measured", lambda _: True)
+        monkeypatch.setattr("truecycles.sampling.patience.experience", Experience())
         # These tests are about the script, also when a coverage tracer watches them.
         monkeypatch.setattr("truecycles.validity.samples._tracing", lambda: None)
         return self
@@ -89,6 +94,9 @@ class ScriptedMachine:
 
     def delegate(self, seconds):
         self._others += seconds * 1e9
+
+    def try_another_cpu(self):
+        self.moves += 1
 
     def now(self):
         return self._ticks / TICK_HZ

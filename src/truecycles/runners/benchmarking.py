@@ -29,7 +29,7 @@ def bench(
     setup: Code | None = None,
     fresh: Code | None = None,
     per: float = 1,
-    budget: float = 0.25,
+    budget: float | None = None,
     events: Sequence[str] = (),
     *,
     name: str | None = None,
@@ -41,7 +41,8 @@ def bench(
     fresh: makes one input for each call, outside the timed batch. A callable target receives it; a
         statement sees it as `x`, or under the names that a `fresh` string assigns.
     per: divides every figure, for cost per element.
-    budget: seconds to spend, not counting the first call.
+    budget: seconds to spend, not counting the first call. With none it takes 0.25 s, or up to 2 s while it
+        waits for an idle core.
     events: perf events to count too, such as "instructions".
     name: the result's name.
     cycles: "counted", "estimated", or "auto" for counted where the machine can.

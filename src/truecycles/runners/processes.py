@@ -87,7 +87,7 @@ def _pooled(parts: Sequence[Result], name: str) -> Result:
 
 def _run_set(statements: Sequence[object], options: Options) -> tuple[Sampled | None, list[Done]]:
     schedule = Schedule.for_rivals(options.budget, margin=None)
-    budget = options.seconds if len(statements) == 1 else schedule.looks[0]
+    budget = options.budget if len(statements) == 1 else schedule.looks[0]
     fields = json.dumps(dataclasses.asdict(options) | {"processes": 1, "budget": budget}, default=float)
     path = [os.fspath(entry) for entry in sys.path]
     with ExitStack() as stack:

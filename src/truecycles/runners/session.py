@@ -18,6 +18,7 @@ from truecycles.results.records import Comparison, Result
 from truecycles.runners.judging import compared
 from truecycles.sampling.garbage import collector_restored
 from truecycles.sampling.instrument import open_instrument
+from truecycles.sampling.patience import Patience
 from truecycles.sampling.reduction import reduce
 from truecycles.sampling.sampler import Sampled, Sampler
 from truecycles.sampling.track import Track
@@ -187,7 +188,9 @@ def run_here(
         elif sample:
             outcome = sample(tracks)
         else:
-            sampler = Sampler(tracks, schedule, instrument.now, instrument.pause)
+            waits = options.budget is None and len(tracks) == 1 and not instrument.probe.doubt
+            goes_on = Patience(tracks[0]).goes_on if waits else None
+            sampler = Sampler(tracks, schedule, instrument.now, instrument.pause, goes_on=goes_on)
             sampler.warm_up()
             outcome = sampler.take_rounds()
         causes = watch.causes(tracks) if watch else [None] * len(tracks)

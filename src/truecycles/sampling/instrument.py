@@ -1,6 +1,8 @@
 """Everything the sampler reads from the machine. Tests replace it with a scripted one."""
 
 import operator
+import os
+import random
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,6 +14,7 @@ from truecycles import _core
 from truecycles.counters.clock.probe import calibrated_probe, timer_step
 from truecycles.counters.clock.tickrate import tick_hz
 from truecycles.counters.perf.meter import Meter, open_meter
+from truecycles.cpu import identify
 from truecycles.errors import InputError
 from truecycles.options import CycleChoice
 from truecycles.sampling.children import LiveChildren
@@ -72,11 +75,26 @@ class Instrument:
         self.ticks_per_cpu_unit = 1.0 if _core.THREAD_CPU_IN_TICKS else self.tick_hz / 1e9
         self.children = LiveChildren()
         self._schedstat = schedstat
+        self._untried: list[int] = []
 
     pause = staticmethod(time.sleep)
 
     def now(self) -> float:
         return _core.ticks() / self.tick_hz
+
+    def try_another_cpu(self) -> None:
+        """Move this thread to the next CPU that it is allowed, unless that may be another kind of core.
+
+        Its affinity is restored at once: the scheduler leaves it there, and the target never sees a change.
+        """
+        if hasattr(os, "sched_setaffinity") and len(identify().core_types) <= 1:
+            with suppress(OSError):  # a sandbox may forbid it
+                allowed = os.sched_getaffinity(0)
+                self._untried = self._untried or random.Random().sample(sorted(allowed), len(allowed))
+                try:
+                    os.sched_setaffinity(0, {self._untried.pop()} & allowed)
+                finally:
+                    os.sched_setaffinity(0, allowed)
 
     def read(self, call: Call, *, probed: bool, scheduled: bool = True) -> tuple[object, Reading]:
         """Time one call. Returns its value too. Without `scheduled`, waits and children are not read."""

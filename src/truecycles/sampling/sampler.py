@@ -60,8 +60,13 @@ class Sampler:
         *,
         one_process: bool = True,
         aligned: Mapping[int, Alignment] | None = None,
+        goes_on: Callable[[float], bool] | None = None,
     ) -> None:
-        """`aligned` is what an earlier run of the same targets found."""
+        """`aligned` is what an earlier run of the same targets found.
+
+        `goes_on` may keep the run going past its last look, and is given the seconds so far.
+        """
+        self._goes_on = goes_on
         self.paces: list[Pace] = []
         self._contenders, self._schedule, self._now, self._pause = contenders, schedule, now, pause
         self._one_process, self._one_heap = one_process, one_process and schedule.rivals
@@ -144,8 +149,12 @@ class Sampler:
                 if self._is_settled(schedule.confidence(look), late=look + 2 == len(schedule.looks) > 2):
                     return schedule.confidence(look)
                 look += 1
-            elif schedule.has_fewest(self._rounds, elapsed):
+            elif schedule.has_fewest(self._rounds, elapsed) and not self._waits(elapsed):
                 return schedule.confidence(look)
+
+    def _waits(self, elapsed: float) -> bool:
+        """A target's own threads may be what shares its core."""
+        return bool(self._goes_on and not self.paces[0].threaded and self._goes_on(elapsed))
 
     def _move_is_due(self, moves: Sequence[int]) -> bool:
         """So that each block sees more than one layout, with at most half of the calls spent on moving."""

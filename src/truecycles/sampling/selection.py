@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from statistics import median
 
-from truecycles.counters.clock.probe import shared_wide_cycles
+from truecycles.counters.clock.probe import limit_is_measured, shared_wide_cycles
 from truecycles.cpu import identify
 from truecycles.sampling.estimation import Conditions
 
@@ -18,6 +18,8 @@ _ALONE_CYCLES = 6.6
 """The most that the wide chain takes on an idle core that is four or more wide."""
 _NEAR_BEST = 1.15
 _STEADY = 0.01
+_ABOVE_IDLE = 1.07
+"""The measured limits of Ice Lake and Zen 3 lie 4% to 7% above their idle levels."""
 
 
 def quietest(conditions: Conditions) -> list[bool]:
@@ -31,16 +33,42 @@ def quietest(conditions: Conditions) -> list[bool]:
 
 def _prefer_idle_sibling(conditions: Conditions) -> list[float]:
     """If the core was ours alone for enough samples, rule out the rest: only those repeat from run to run."""
-    pairs = list(zip(conditions.disturbance, conditions.wide, strict=True))
-    best = sorted(wide for amount, wide in pairs if amount <= _STEADY and wide > 0)[:_FEWEST_ALONE]
+    steady = steady_wide(conditions)
     # A wider core is faster than the limit even when shared, so go by its own best too.
-    limit = min(_ALONE_CYCLES, _NEAR_BEST * max(best, default=math.inf))
-    alone = [amount if amount <= _STEADY and wide <= limit else math.inf for amount, wide in pairs]
-    return alone if sum(map(math.isfinite, alone)) >= _FEWEST_ALONE else conditions.disturbance
+    near_best = min(_ALONE_CYCLES, _NEAR_BEST * max(sorted(steady)[:_FEWEST_ALONE], default=math.inf))
+    for limit in min(idle_limit(steady) or math.inf, near_best), near_best:
+        pairs = zip(conditions.disturbance, conditions.wide, strict=True)
+        alone = [amount if amount <= _STEADY and wide <= limit else math.inf for amount, wide in pairs]
+        if sum(map(math.isfinite, alone)) >= _FEWEST_ALONE:
+            return alone
+    return conditions.disturbance
+
+
+def steady_wide(conditions: Conditions) -> list[float]:
+    """The wide chain's cycles, where the clock beside it was read well."""
+    pairs = zip(conditions.disturbance, conditions.wide, strict=True)
+    return [wide for amount, wide in pairs if amount <= _STEADY and wide > 0]
+
+
+def idle_limit(steady: Sequence[float]) -> float | None:
+    """The wide chain's cycles above which a sibling is running.
+
+    Where the design has no measured limit, the best that this machine has shown is its idle level, or above
+    it. That does not hold between kinds of core.
+    """
+    processor = identify()
+    limit = shared_wide_cycles(processor)
+    if limit_is_measured(processor) or len(processor.core_types) > 1 or len(steady) < _FEWEST_ALONE:
+        return limit
+    return min(limit or math.inf, _ABOVE_IDLE * sorted(steady)[_FEWEST_ALONE - 1])
 
 
 def shared_core(conditions: Conditions, kept: Sequence[bool]) -> bool | None:
-    """Whether an SMT sibling ran beside most kept samples. None on a core that may simply be narrow."""
+    """Whether an SMT sibling ran beside most kept samples.
+
+    None on a core of unknown width that showed no better level: it may have been shared throughout.
+    """
     wide = [cycles for cycles, keep in zip(conditions.wide, kept, strict=True) if keep and cycles > 0]
-    limit = shared_wide_cycles(identify())
-    return median(wide) > limit if wide and limit else None
+    if not (wide and (limit := idle_limit(steady_wide(conditions)))):
+        return None
+    return median(wide) > limit or (False if shared_wide_cycles(identify()) else None)

@@ -80,6 +80,16 @@ def spread_interval(centre: float, observations: Sequence[float], confidence: fl
     return Estimate(centre, min(centre, mean) - half, max(centre, mean) + half)
 
 
+def process_interval(centre: float, observations: Sequence[float]) -> Estimate:
+    """For the figures of separate processes, which fall in clusters, by layout and by neighbour.
+
+    Student's interval is too short for those, so it also reaches the sign test's, which assumes no shape.
+    """
+    _, low, high = spread_interval(centre, observations)
+    ordered, rank = sorted(observations), max(sign_test_rank(len(observations), 0.95), 1)
+    return Estimate(centre, min(low, ordered[rank - 1]), max(high, ordered[-rank]))
+
+
 def trimmed_interval(observations: Sequence[float], confidence: float = 0.95) -> Estimate:
     """The mean of independent observations without the extremes, and Tukey and McLaughlin's interval."""
     inner = _inner(observations)

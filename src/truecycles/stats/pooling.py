@@ -6,7 +6,7 @@ from statistics import fmean, median
 from msgspec.structs import replace
 
 from truecycles.results.records import Result, Samples, Stat
-from truecycles.stats.intervals import spread_interval
+from truecycles.stats.intervals import process_interval
 
 
 def pool_results(parts: Sequence[Result]) -> Result:
@@ -43,10 +43,10 @@ def _pool(stats: Sequence[Stat]) -> Stat:
     if len(stats) == 1:
         return stats[0]
     medians = [stat.median for stat in stats]
-    middle, low, high = spread_interval(median(medians), medians)
+    middle, low, high = process_interval(median(medians), medians)
     smallest, largest = min(stat.min for stat in stats), max(stat.max for stat in stats)
     means = [stat.mean for stat in stats]
-    mean, mean_low, mean_high = spread_interval(fmean(means), means)
+    mean, mean_low, mean_high = process_interval(fmean(means), means)
     interval = (max(mean_low, 0.0), mean_high) if stats[0].mean_low is not None else ()
     return Stat(middle, max(low, 0.0), high, smallest, largest, mean, *interval)
 

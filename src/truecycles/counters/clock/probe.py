@@ -37,6 +37,7 @@ _SHARED_ABOVE = {
     3.75: "Zen 5",  # eight wide
     3.0: "Zen 4",  # measured: it pairs no-ops, and takes 2.2 idle and 3.5 or more shared
 }
+_MEASURED = ("Skylake", "Ice Lake", "Zen 3", "Zen 4")
 
 
 @dataclass(frozen=True)
@@ -139,6 +140,12 @@ def shared_wide_cycles(processor: Processor) -> float | None:
         return None
     limits = {design: limit for limit, designs in _SHARED_ABOVE.items() for design in designs.split(", ")}
     return limits.get(processor.microarchitecture or "")
+
+
+def limit_is_measured(processor: Processor) -> bool:
+    """Or else it only follows from the width of the design."""
+    rows = (designs.split(", ") for designs in _SHARED_ABOVE.values())
+    return any(processor.microarchitecture in row and set(row) & set(_MEASURED) for row in rows)
 
 
 def _emulator() -> str | None:
