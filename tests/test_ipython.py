@@ -111,7 +111,7 @@ def test_rivals_are_compared(notebook, code):
 
 
 def test_explain_names_the_function_that_a_cell_defined(notebook):
-    notebook.run("def spin():\n    spend(n)\n    for _ in range(50_000): pass")
+    notebook.run("def spin():\n    spend(100 * n)\n    for _ in range(50_000): pass")
     output = notebook.run("%cycles --explain --budget 0.3 -v explained spin()")
     assert output.status == "ok", output.text
     assert "own time" in output.html
