@@ -44,6 +44,11 @@ def test_two_powers_cross_where_they_were_built_to(run):
     assert found.size == pytest.approx(500, rel=0.02)
 
 
+def test_a_crossover_is_placed_where_one_side_is_too_small_for_a_ratio(run):
+    race = run(lambda n: 3 * n, lambda n: 900, sizes=[1, 3000])
+    assert (race.standings[0].ratio, race.crossovers[0].size) == (None, pytest.approx(300, rel=0.05))
+
+
 def test_a_tie_widens_a_crossover(run):
     race = run(lambda n: 60 * n, lambda n: 30_000 + 30 * n, sizes=[500, 1000, 2000])
     assert [(each.winner, sorted(each.tied)) for each in race.standings][1] == (None, ["a", "b"])

@@ -24,7 +24,7 @@ from truecycles.targets.fresh import DEFAULT_NAME, Fresh
 from truecycles.targets.making import make_target, needs_event_loop, parse_targets
 from truecycles.targets.native import native
 from truecycles.targets.python import Function, Statement, name_of
-from truecycles.targets.signatures import is_native_function
+from truecycles.targets.signatures import is_native_function, signature_of
 from truecycles.targets.source import Source
 from truecycles.targets.workspace import Workspace
 from truecycles.units import format_size
@@ -202,6 +202,8 @@ def _check(targets: int, options: Options, margin: float) -> None:
 
 
 def _name(item: object) -> str:
+    if is_native_function(item):
+        return signature_of(item).name
     return item.text.strip() if isinstance(item, Source) else name_of(item)
 
 

@@ -55,7 +55,10 @@ def _of_pair(
     for (start, before), (end, after) in pairwise(decided):
         if before != after and _leads(before, standings[start]) and _leads(after, standings[end]):
             low, high = standings[start].size, standings[end].size
-            points = [(at, ratio) for at in range(start, end + 1) if (ratio := changes[at].ratio)]
+            points = [
+                (at, changes[at].ratio or _mean(candidate, at) / _mean(baseline, at))
+                for at in range(start, end + 1)
+            ]
             zeros = [
                 _level_at(left, right, baseline, linear=baseline.linear and candidate.linear)
                 for left, right in pairwise(points)
@@ -69,10 +72,14 @@ def _level_at(left: tuple[int, float], right: tuple[int, float], baseline: Sweep
     """Between two sizes, each given by index and ratio: exact for two lines, and else for two powers."""
     small, large = baseline.sizes[left[0]], baseline.sizes[right[0]]
     if linear:
-        a, b = ((ratio - 1) * max(baseline.results[at].seconds.mean, 1e-15) for at, ratio in (left, right))
+        a, b = ((ratio - 1) * _mean(baseline, at) for at, ratio in (left, right))
         return small + (large - small) * a / (a - b)
     a, b = math.log(left[1]), math.log(right[1])
     return small * math.pow(large / small, a / (a - b))
+
+
+def _mean(sweep: Sweep, at: int) -> float:
+    return max(sweep.results[at].seconds.mean, 1e-15)
 
 
 def _outcome(change: Change) -> tuple[str | None, str | None]:
