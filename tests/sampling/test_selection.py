@@ -59,3 +59,9 @@ def test_the_idle_level_comes_from_the_machine_where_none_was_measured(monkeypat
     monkeypatch.setattr(selection, "identify", lambda: processor)
     wide = [3.0] * 20 + [3.6] * 40
     assert selection.shared_core(conditions(wide), [cycles > 3 for cycles in wide]) is expected
+
+
+def test_on_an_idle_core_every_part_of_the_run_is_kept_alike():
+    disturbance = [(0 if index < 100 else 0.005) + index % 20 * 1e-5 for index in range(400)]
+    kept = selection.quietest(Conditions([3e9] * 400, [1e5] * 400, disturbance, [2.2] * 400))
+    assert kept == [index % 20 < 5 for index in range(400)]

@@ -7,12 +7,14 @@ from statistics import median
 from truecycles.counters.clock.probe import limit_is_measured, shared_wide_cycles
 from truecycles.cpu import identify
 from truecycles.sampling.estimation import Conditions
+from truecycles.stats.intervals import split
 
 _QUIET = 0.002
 """A sample is undisturbed when all four of its chains ran this close to the best nearby."""
 
 _FEWEST_KEPT = 30
 _SMALLEST_SHARE_KEPT = 0.05
+_PARTS = 20
 _FEWEST_ALONE = 12
 _ALONE_CYCLES = 6.6
 """The most that the wide chain takes on an idle core that is four or more wide."""
@@ -28,7 +30,14 @@ def quietest(conditions: Conditions) -> list[bool]:
     usable = sorted(filter(math.isfinite, disturbance)) or [math.inf]
     fewest = min(len(usable), max(_FEWEST_KEPT, round(_SMALLEST_SHARE_KEPT * len(usable))))
     limit = max(_QUIET, usable[fewest - 1])
-    return [amount <= limit for amount in disturbance]
+    if usable[-1] > _STEADY or len(usable) < _FEWEST_KEPT * 2:
+        return [amount <= limit for amount in disturbance]
+    # Quiet moments come in clusters, which would stand for only a few of the layouts that the code had.
+    share, kept = sum(amount <= limit for amount in usable) / len(usable), []
+    for part in split(disturbance, _PARTS):
+        own = sorted(filter(math.isfinite, part)) or [0]
+        kept += [amount <= own[math.ceil(share * len(own)) - 1] for amount in part]
+    return kept
 
 
 def _prefer_idle_sibling(conditions: Conditions) -> list[float]:
