@@ -28,6 +28,7 @@ class Options:
     wait: Code | None = None
     ignore: Sequence[str] = ()
     memory: bool = False
+    simulate: bool = False
     rounds: int | None = None
     batch: int | None = None
     warmup: int = 0
@@ -59,8 +60,9 @@ class Options:
         for name, code in ("setup", self.setup), ("fresh", self.fresh), ("wait", self.wait):
             if not (code is None or isinstance(code, str) or callable(code)):
                 raise TypeError(f"{name} must be a callable or a string of code, not {type(code).__name__}")
-        if not isinstance(self.memory, bool):
-            raise TypeError(f"memory must be True or False, not {type(self.memory).__name__}")
+        for name, switch in ("memory", self.memory), ("simulate", self.simulate):
+            if not isinstance(switch, bool):
+                raise TypeError(f"{name} must be True or False, not {type(switch).__name__}")
         if not (self.globals is None or isinstance(self.globals, dict)):
             raise TypeError(f"globals must be a dict, not {type(self.globals).__name__}")
         for name, what in ("events", "event names"), ("ignore", "warning codes"):

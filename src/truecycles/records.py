@@ -18,6 +18,7 @@ from truecycles.results.records import (
     Sweep,
 )
 from truecycles.results.regions import Regions
+from truecycles.results.simulation import NativeCount, SimulatedChange, Simulation
 
 __all__ = [
     "CallStack",
@@ -29,11 +30,14 @@ __all__ = [
     "FunctionChange",
     "MemoryChange",
     "MemoryUse",
+    "NativeCount",
     "Processor",
     "Profile",
     "Race",
     "Regions",
     "Result",
+    "SimulatedChange",
+    "Simulation",
     "Standing",
     "Stat",
     "Suite",

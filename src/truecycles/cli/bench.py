@@ -57,6 +57,7 @@ def add_measuring_options(parser: argparse.ArgumentParser) -> None:
     add("--ignore", action="extend", type=_codes, default=[], metavar="CODES", help=text)
     text = "also find a call's peak memory, retained bytes and allocations (needs the `memory` extra)"
     add("--memory", action="store_true", help=text)
+    shared.add_simulate(parser)
     text = (
         "also show each function's own time, or its change, from 3 s more (or another --budget) of sampling"
     )
@@ -98,7 +99,7 @@ def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = No
     check_exclusions(arguments)
     names = ("fresh", "per", "processes", "events", "cycles", "gc", "rounds", "batch", "warmup")
     options: dict[str, Any] = {
-        name: getattr(arguments, name) for name in (*names, "wait", "ignore", "memory")
+        name: getattr(arguments, name) for name in (*names, "wait", "ignore", "memory", "simulate")
     }
     options["globals"] = namespace
     options["setup"] = "\n".join(arguments.setup) if arguments.setup else None

@@ -2,19 +2,23 @@
 
 import argparse
 import copy
+import dataclasses
 import sys
 from collections.abc import Sequence
 from typing import Any
 
+from truecycles.analysis.callgrind import require_valgrind
 from truecycles.cli import bench, shared
 from truecycles.errors import InputError
 from truecycles.gate.c_files import add_build_options, is_chosen
 from truecycles.options import Options
 from truecycles.results.naming import distinct
 from truecycles.results.records import Suite
+from truecycles.runners.benchmarking import simulator
 from truecycles.runners.compiled.compiling import DEFAULT_TIMEOUT, Compiled, compile
 from truecycles.runners.compiled.forks import BenchmarkFailed, fork_server
 from truecycles.runners.session import judge_rivals, measure
+from truecycles.runners.sweeping import Heat, check_sizes, measure_heats
 from truecycles.targets.building import DEFAULT_COMPILER
 from truecycles.text import printable
 from truecycles.validity import check_codes
@@ -43,19 +47,31 @@ def run(arguments: argparse.Namespace) -> int:
     check_codes(options.ignore)
     if arguments.sweep and arguments.layouts:
         raise InputError("--layouts and --sweep exclude each other")
-    records, problems = [], list[str]()
+    if simulate := options.simulate:
+        require_valgrind()
+        options = dataclasses.replace(options, simulate=False)  # one Valgrind serves all, afterwards
+    records, measured, problems = [], list[Compiled](), list[str]()
     with shared.output_lent(to_stderr=arguments.json), fork_server():
         for group in _groups(arguments):
             while group:
                 try:
                     records.append(_measure(group, options, arguments))
+                    sizes = arguments.sweep and check_sizes(arguments.sweep)
+                    measured += [each.at_size(n) for each in group for n in sizes] if sizes else group
                     break
                 except BenchmarkFailed as failure:
                     problems.append(str(failure))
                     failed = failure.target
                     group = [t for t in group if (t.build, t.block) != (failed.build, failed.block)]
+        if records:
+            options = dataclasses.replace(options, simulate=simulate)
+            record = records[0] if len(records) == 1 else Suite(records=records)
+            try:
+                record = simulator(measured, options, functions=arguments.explain)(record)
+            except InputError as error:
+                problems.append(str(error))
     if records:
-        shared.deliver(records[0] if len(records) == 1 else Suite(records=records), arguments)
+        shared.deliver(record, arguments)
         sys.stdout.flush()
     for problem in problems:
         print("truecycles: error: " + printable(problem, keep="\n\t"), file=sys.stderr)
@@ -93,8 +109,6 @@ def _measure(targets: Sequence[Compiled], options: Options, arguments: argparse.
 
         return explained(targets, options, None, arguments.margin, options.budget or DEFAULT_BUDGET)
     if arguments.sweep:
-        from truecycles.runners.sweeping import Heat, check_sizes, measure_heats
-
         unseen = [0] * len(targets)  # the bytes of their inputs
         heats = [Heat(n, [each.at_size(n) for each in targets], unseen) for n in check_sizes(arguments.sweep)]
         race = measure_heats([each.name for each in targets], heats, options, arguments.margin)

@@ -16,6 +16,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
+from truecycles.analysis.callgrind import require_valgrind
 from truecycles.analysis.memory_trace import require_memray
 from truecycles.cli import shared
 from truecycles.errors import InputError
@@ -46,6 +47,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     text = "also fail if a call's peak or retained memory grows by this much (needs the `memory` extra)"
     parser.add_argument("--memory", type=shared.percentage, metavar="PERCENT", help=text)
+    text = "also give each benchmark's change in instructions, under Valgrind; time stays the verdict"
+    parser.add_argument("--simulate", action="store_true", help=text)
     add_options(parser)
 
 
@@ -73,9 +76,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    request = dataclasses.replace(request_from(arguments), memory=arguments.memory)
+    request = dataclasses.replace(
+        request_from(arguments), memory=arguments.memory, simulate=arguments.simulate
+    )
     if request.memory is not None:
         require_memray()
+    if request.simulate:
+        require_valgrind()
     with running() as progress:
         report, inquiry = gate(arguments.revision, arguments.candidate, request, progress)
         report = replace(report, allowed=arguments.allow)

@@ -79,6 +79,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-n", "--name", "--command-name", action="append", default=[], help="a name for each CMD, in order")
     shared.add_margin(parser)
     shared.add_counter_options(parser)
+    shared.add_simulate(parser)
     shared.add_output_options(parser)
 
     add = parser.add_argument_group("files in hyperfine's formats; - is standard output").add_argument
@@ -193,6 +194,7 @@ def _plan(arguments: argparse.Namespace, setup: list[Command], cleanup: list[Com
         events=list(dict.fromkeys(arguments.events)),
         cycles=arguments.cycles,
         ignore_failure=arguments.ignore_failure,
+        simulate=arguments.simulate,
         setup=setup,
         cleanup=cleanup,
         streams=Streams(arguments.input, arguments.output, arguments.show_output),

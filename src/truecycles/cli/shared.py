@@ -34,6 +34,11 @@ def add_counter_options(parser: argparse.ArgumentParser) -> None:
     add("--cycles", choices=["auto", "counted", "estimated"], default="auto", help="where cycles come from")
 
 
+def add_simulate(parser: argparse.ArgumentParser) -> None:
+    text = "also count instructions, branches and cache misses under Valgrind; they repeat from day to day"
+    parser.add_argument("--simulate", action="store_true", help=text)
+
+
 def add_output_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the saved format instead of a table")
     parser.add_argument("--save", metavar="FILE", help="also keep the result, for `truecycles show`")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from truecycles import _core
+from truecycles.analysis.callgrind import valgrind_missing, valgrind_version
 from truecycles.counters.clock.frequency import Frequency, frequency
 from truecycles.counters.sources import Availability, sources
 from truecycles.doctor.noise import Factor, noise_factors
@@ -21,12 +22,15 @@ class Checkup:
     noise: list[Factor]
     registers: list[Register]
     self_test: SelfTest
+    valgrind: str | None = None
+    """Its version, if counts can be simulated."""
+    valgrind_missing: str | None = None
 
 
 def check_up() -> Checkup:
     # Read first, before counters of our own change what the PMU's registers show.
     registers = read_registers(_core.running_cpu())
-    machine = this_machine()
+    machine, missing = this_machine(), valgrind_missing()
     return Checkup(
         processor=machine.processor_name,
         system=machine.system,
@@ -36,4 +40,6 @@ def check_up() -> Checkup:
         noise=noise_factors(),
         registers=registers,
         self_test=self_test(),
+        valgrind=None if missing else valgrind_version(),
+        valgrind_missing=missing,
     )

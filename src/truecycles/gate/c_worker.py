@@ -15,11 +15,14 @@ from truecycles.gate.c_files import is_chosen, parse_arguments
 from truecycles.gate.forking import main
 from truecycles.gate.messages import Brief, Collected, Finished, Loaded, RunTest
 from truecycles.gate.weighing import weigh
+from truecycles.options import Options
 from truecycles.results.labels import encodable
 from truecycles.runners.compiled.loops import LoopJob, LoopParent, measure_loop
+from truecycles.runners.workers.counting import serve_counts
 from truecycles.runners.workers.protocol import Pipes
 from truecycles.stats.memory_gating import Weighing
 from truecycles.targets.building import DEFAULT_COMPILER, SUFFIXES, Build
+from truecycles.targets.timed_loop import RestartedLoop
 
 
 class _Scales:
@@ -61,6 +64,11 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     order = parent.ask(Collected(files, errors, None, preloaded, Loaded(libraries=inputs)))
     while isinstance(order, RunTest):
         build, name, _ = tests[order.test]
+        if order.count:
+            address = LoopJob.of(build, name, 0, None, {}, takes_turns=False).address
+            serve_counts(parent.ask, [RestartedLoop(address)], Options())
+            order = parent.ask(Finished(None, None, True, Loaded()))
+            continue
         job, scales = LoopJob.of(build, name, brief.pair, None, {}, takes_turns=True), _Scales(root)
         result, failure = None, None
         try:

@@ -46,6 +46,8 @@ class RunTest(Struct, tag=True):
     following: str | None
     weigh: bool = False
     """Measure its memory, and take no turns."""
+    count: bool = False
+    """Under Callgrind: make the calls that are ordered, and end the test there."""
 
 
 class Leave(Struct, tag=True):

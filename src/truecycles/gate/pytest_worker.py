@@ -5,23 +5,28 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
 import pytest
 
+from truecycles import _core
 from truecycles.gate.forking import main
 from truecycles.gate.imports import OwnTree, watch_children
 from truecycles.gate.messages import Brief, Collected, Finished, Loaded, RunTest
 from truecycles.gate.pytest_link import LINK, MEMORY_ONLY, GateLink, is_benchmark, wants_memory
 from truecycles.gate.weighing import weigh
+from truecycles.options import Options
 from truecycles.results.labels import encodable, plain
 from truecycles.results.records import Result
+from truecycles.runners.workers.counting import serve_counts
 from truecycles.runners.workers.protocol import Pipes
 from truecycles.runners.workers.serving import Parent
 from truecycles.sampling.heap import stir_heap
 from truecycles.stats.memory_gating import Weighing
+from truecycles.targets.base import Target
 
 _MESSAGE_LENGTH = 2000
 _OVERRIDES = {
@@ -46,7 +51,7 @@ class GateWorker:
         self._parent, self._brief, self._tree = parent, brief, tree
         self._root = Path(brief.root)
         self._link = GateLink(self, [])
-        self._weighs = False
+        self._weighs = self._counts = False
         self._weighing: Weighing | str | None = None
         self._plugins: list[str] | None = None
         self._errors: dict[str, str] = {}
@@ -99,6 +104,7 @@ class GateWorker:
         while isinstance(order, RunTest):
             item, following = items[order.test], items.get(order.following or "")
             self._weighs, self._weighing = order.weigh, None
+            self._counts = order.count
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
             order = self._parent.ask(self._outcome(item))
         return True
@@ -109,6 +115,12 @@ class GateWorker:
             self._weighing = weigh(contender, self._root)
         else:
             self._parent.serve(contender)
+
+    def count(self, targets: Sequence[Target], options: Options) -> None:
+        """The fixture calls this first. Under Callgrind there is no timing for the test to go on with."""
+        if self._counts:
+            serve_counts(self._parent.ask, targets, options)
+            pytest.skip("its calls were counted")
 
     def _list_plugins(self, config: pytest.Config) -> None:
         """The modules of pytest and its installed plugins, while none can have loaded the project."""
@@ -150,7 +162,8 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     tree = OwnTree(brief.root, brief.foreign, brief.environments)
     tree.install(brief.python_path)
     watch_children(tree, brief.children, brief.python_path)
-    stir_heap()
+    if not _core.under_valgrind():
+        stir_heap()
     arguments = ["-p", "truecycles", "--truecycles", "--assert=plain", "--tb=short", "-qq", "--color=no"]
     arguments += ["--basetemp", f"{tree.root}.tmp", *brief.arguments]
     status = pytest.main(arguments, plugins=[GateWorker(Parent(pipes), brief, tree)])

@@ -14,9 +14,10 @@ from truecycles.gate.janitor import Scratch
 from truecycles.gate.memory_pass import judge_memory
 from truecycles.gate.profile_pass import explain_regressions
 from truecycles.gate.sides import GateSide, Progress, Request, Workshop
+from truecycles.gate.simulation_pass import simulate_benchmarks
 from truecycles.gate.workers import Workers
 from truecycles.results.findings import Finding, GateRecord, GateReport
-from truecycles.results.provenance import source_text
+from truecycles.results.provenance import source_text, with_commit
 from truecycles.results.records import Comparison, Result
 from truecycles.stats.gating import Evidence
 from truecycles.validity.samples import UNEVEN
@@ -47,6 +48,8 @@ def judge_sides(workshop: Workshop, old: GateSide, new: GateSide) -> tuple[GateR
         judge_memory(inquiry, workshop.request)
         if workshop.request.explain:
             notes += explain_regressions(inquiry, (old.tree.root, new.tree.root))
+        if workshop.request.simulate:
+            notes += simulate_benchmarks(inquiry, workers, functions=workshop.request.explain)
     findings = [inquiry.findings[name] for name in catalogue.tests if name in inquiry.findings]
     if not (findings := findings + catalogue.findings):
         raise InputError("no benchmark was measured: each was skipped, or never called `benchmark`")
@@ -78,7 +81,22 @@ def record_of(report: GateReport, inquiry: Inquiry) -> GateRecord | None:
             comparison = inquiry.evidence[finding.name].comparison(finding)
             before, after = comparison.results if whole else _thin(comparison.results)
             after = replace(after, profile=inquiry.profiles.get(finding.name))
-            records.append(replace(comparison, results=[before, after]))
+            if finding.simulated:
+                before, after = (
+                    replace(own, simulated=first.simulated, simulation=first.simulation)
+                    for own, first in zip(
+                        (before, after), inquiry.evidence[finding.name].pairs[0], strict=True
+                    )
+                )
+            commits = report.commit, report.candidate_commit
+            results = [
+                replace(own, machine=replace(own.machine, commit=commit, dirty=False))
+                if commit
+                else with_commit(own)
+                for own, commit in zip((before, after), commits, strict=True)
+            ]
+            changes = [replace(comparison.changes[0], simulated=finding.simulated)]
+            records.append(replace(comparison, results=results, changes=changes))
         elif finding.name in inquiry.alone:
             records.append(inquiry.alone[finding.name])
     return GateRecord(records=[*records], gate=report) if records else None

@@ -43,6 +43,7 @@ class Request:
     threshold: float
     memory: float | None = None
     explain: bool = False
+    simulate: bool = False
     budget: float | None = None
     timeout: float = 120
     build: str | None = None

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from truecycles.analysis.callgrind import HASH_SEED, SLOWDOWN, Callgrind
 from truecycles.gate import imports
 from truecycles.gate.environments import PACKAGE, our_environment
 from truecycles.gate.lines import Line
@@ -33,6 +34,7 @@ class Workers:
         self._shuffler = random.Random()
         self._plugins: dict[GateSide, list[str]] = {}
         self._lines: dict[GateSide, Line] = {}
+        self.callgrinds: dict[GateSide, Callgrind] = {}
         self._pairs = self._pairs_left = 0
         for side in self.sides:
             brief = self.brief(side)
@@ -44,6 +46,18 @@ class Workers:
         """From now on, fork workers from parents that have imported these, none of them the project's."""
         if sys.platform == "linux" and all(plugins):
             self._plugins = {side: names or [] for side, names in zip(self.sides, plugins, strict=True)}
+
+    @contextmanager
+    def under_callgrind(self) -> Iterator[None]:
+        """Within the block, each worker is a process of its own that Valgrind runs."""
+        self.close()
+        plugins, self._plugins = self._plugins, {}
+        self.callgrinds = {side: Callgrind(side.tree.root.with_suffix(".counts")) for side in self.sides}
+        try:
+            yield
+        finally:
+            self.close()
+            self._plugins, self.callgrinds = plugins, {}
 
     @contextmanager
     def started(self, sides: Sequence[GateSide]) -> Iterator[list[Line]]:
@@ -118,10 +132,20 @@ class Workers:
             pipes_for_workers(len(sides), Report) as (ends, arguments, options),
         ):
             options |= {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "env": variables}
-            command = [environment.python, *self._command, *arguments, *plugins]
+            if callgrind := self.callgrinds.get(sides[0]):
+                variables |= HASH_SEED
+            command = [
+                *(callgrind.command() if callgrind else ()),
+                environment.python,
+                *self._command,
+                *arguments,
+                *plugins,
+            ]
             process = self._scratch.start(command, cwd=self._scratch.folder, **options)
         for side, pipes in zip(sides, ends, strict=True):
-            self._lines[side] = Line(process, pipes, self._workshop.request.timeout)
+            self._lines[side] = Line(
+                process, pipes, self._workshop.request.timeout * (SLOWDOWN if callgrind else 1)
+            )
 
 
 def _inherited_path() -> list[str]:

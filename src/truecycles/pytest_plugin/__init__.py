@@ -24,6 +24,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--truecycles-events", metavar="NAMES", default="", help="perf events to count too, joined by commas")
     text = "also find each call's peak memory, retained bytes and allocations (needs the `memory` extra)"
     add("--truecycles-memory", action="store_true", help=text)
+    text = "also count each call's instructions, branches and cache misses, in a second run under Valgrind"
+    add("--truecycles-simulate", action="store_true", help=text)
     text = "run an asv benchmark's setup before every call, although it sets no `number`"
     add("--truecycles-setup-each", action="store_true", help=text)
 

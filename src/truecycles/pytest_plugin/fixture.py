@@ -11,12 +11,14 @@ import pytest
 from msgspec.structs import replace
 
 from truecycles.analysis.memory import EXACT_COUNT, without_memory
+from truecycles.analysis.simulation import without_counts
 from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
 from truecycles.gate.asv_suites import takes_nothing
 from truecycles.options import Options, check_number, parse_percentage
 from truecycles.results.labels import encodable
 from truecycles.results.records import BenchmarkTest, Comparison, Result, attach
+from truecycles.results.simulation import AWAITED
 from truecycles.runners.benchmarking import compare, make_options
 from truecycles.runners.pedantic import Arguments, Stage, measure_staged
 from truecycles.runners.session import Measured, measure_code
@@ -33,8 +35,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _SHORTEST_BUDGET = 1e-6
+_COMPARED = "`benchmark.compare` has them only with `simulate=True`."
 _MARKER_KEYS = {
-    *("group", "threshold", "max_time", "disable_gc", "ignore", "wait", "memory"),
+    *("group", "threshold", "max_time", "disable_gc", "ignore", "wait", "memory", "simulate"),
     # Accepted for the suites of pytest-benchmark and pytest-codspeed, with no effect:
     *("min_time", "min_rounds", "max_rounds", "warmup", "warmup_iterations", "timer", "cprofile"),
     *("calibration_precision", "precision", "confidence"),
@@ -73,6 +76,7 @@ class Benchmark:
         turns: Pacer | None,
         *,
         memory: bool = False,
+        simulate: bool = False,
     ) -> None:
         marker = node.get_closest_marker("codspeed_benchmark") or node.get_closest_marker("benchmark")
         settings = dict(marker.kwargs) if marker else {}
@@ -94,6 +98,7 @@ class Benchmark:
             "wait": settings.get("wait"),
         }
         self._memory = settings.get("memory", memory) and not turns  # the gate has a pass for it
+        self._simulate = settings.get("simulate", simulate)
         if isinstance(self._defaults["wait"], str):  # there is no setup, so it sees the test's module
             self._defaults["wait"] = _in_module(self._defaults["wait"], node)
         if (budget := settings.get("max_time", flags.max_time)) is not None:
@@ -193,6 +198,7 @@ class Benchmark:
         __tracebackhide__ = True
         self._claim()
         chosen = self._options(**options)
+        self._simulate = options.get("simulate", self._simulate)
         if chosen.processes > 1:
             raise InputError("processes does not apply inside pytest")
         return self._measure_code(target, chosen).result
@@ -205,7 +211,9 @@ class Benchmark:
         __tracebackhide__ = True
         comparison = _run(lambda: compare(baseline, candidate, *others, **self._chosen(options)))
         if self.enabled:
-            self._comparisons.append(comparison)
+            lacking = self._simulate and "simulate" not in options
+            results = [without_counts(r, _COMPARED) if lacking else r for r in comparison.results]
+            self._comparisons.append(replace(comparison, results=results))
         return comparison
 
     def _staged(
@@ -250,7 +258,8 @@ class Benchmark:
     def _hand_in(self) -> None:
         test = BenchmarkTest(**{name: getattr(self, name) for name in BenchmarkTest.__struct_fields__})
         if self.result:
-            self._keep(attach(replace(self.result, name=encodable(self.name)), test))
+            result = without_counts(self.result, AWAITED) if self._simulate else self.result
+            self._keep(attach(replace(result, name=encodable(self.name)), test))
         for comparison in self._comparisons:
             self._keep(replace(comparison, results=[attach(result, test) for result in comparison.results]))
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from truecycles.analysis.callgrind import valgrind_missing
 from truecycles.analysis.memory_trace import memray_missing
 from truecycles.gate.pytest_link import LINK, MEMORY_ONLY, is_benchmark, is_marked, uses_fixture
 from truecycles.pytest_plugin.asv import AsvFile, AsvFinder
@@ -59,6 +60,8 @@ class Session:
         """A mistake in the flags shows before anything is measured."""
         flags = self.flags
         if self._config.getoption("truecycles_memory") and (missing := memray_missing()):
+            raise pytest.UsageError(missing)
+        if self._config.getoption("truecycles_simulate") and (missing := valgrind_missing()):
             raise pytest.UsageError(missing)
         files = flags.json, flags.save, flags.autosave, self._config.getoption("truecycles_save")
         if any(files) or flags.compare is not None or flags.compare_fail:
@@ -123,7 +126,10 @@ class Session:
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if (self.records or self._summary) and (summary := self._summarize()):
-            status = summary.conclude(self.records)
+            from truecycles.pytest_plugin.simulating import with_session_counts
+
+            stopped = session.exitstatus == pytest.ExitCode.INTERRUPTED
+            status = summary.conclude(with_session_counts(self.records, self._config, stopped=stopped))
             session.exitstatus = session.exitstatus or status
 
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
@@ -143,7 +149,13 @@ class Session:
                 pytest.skip(missing)
             memory = memory or item.stash.get(MEMORY_ONLY, False)
             item.stash[_BENCHMARK] = Benchmark(
-                item, self.flags, events, self.records.append, self.turns, memory=memory
+                item,
+                self.flags,
+                events,
+                self.records.append,
+                self.turns,
+                memory=memory,
+                simulate=self._config.getoption("truecycles_simulate"),
             )
         return item.stash[_BENCHMARK]
 

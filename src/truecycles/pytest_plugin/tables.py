@@ -9,6 +9,7 @@ from truecycles.report.content.conditions import RowConditions, conditions_of, f
 from truecycles.report.content.figures import by_mean, centre, count_text, names_of, warning_notes
 from truecycles.report.content.memory import memory_columns
 from truecycles.report.content.records import comparison_blocks, event_columns, results_blocks, thread_columns
+from truecycles.report.content.simulated import simulated_tables
 from truecycles.report.document import Column, Document, Note, Table, Verbatim
 from truecycles.report.export.harnesses import pytest_stats
 from truecycles.results.records import BenchmarkTest, Comparison, Result, results_of
@@ -37,7 +38,7 @@ def tables(records: Sequence[Result | Comparison], flags: argparse.Namespace) ->
             document += _heading(str(_label(record.results[0], "fullname"))) + comparison_blocks(
                 record, conditions
             )
-    return [*document, *footnotes(everything)]
+    return [*document, *simulated_tables(everything), *footnotes(everything)]
 
 
 def _heading(title: str) -> Document:

@@ -39,6 +39,9 @@ def print_checkup(console: Console, checkup: Checkup) -> None:
     )
     console.print(f"Cycles here are {how}.")
     _print_section(console, "Counters", _counters(checkup.sources))
+    valgrind = _Entry(_OK, f"Valgrind {checkup.valgrind}: `--simulate` works")
+    absent = _Entry(_MISSING, "Valgrind, which only `--simulate` needs", (f"{checkup.valgrind_missing}",))
+    _print_section(console, "Simulated counts", [absent if checkup.valgrind_missing else valgrind])
     _print_section(console, "Noise", [_factor(factor) for factor in checkup.noise])
     if checkup.registers:
         title = f"PMU registers of CPU {checkup.registers[0].cpu}"

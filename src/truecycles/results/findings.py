@@ -8,6 +8,7 @@ from msgspec import Struct
 from truecycles.results.bounds import Amount, Count, Positive, Signed
 from truecycles.results.profiles import Profile
 from truecycles.results.records import Caveat, Machine, MemoryChange, MemoryUse, Suite
+from truecycles.results.simulation import SimulatedChange
 
 GateVerdict = Literal["regression", "pass", "inconclusive", "missing", "failed", "new"]
 MemoryFigure = Literal["peak", "retained"]
@@ -94,6 +95,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     profile: Profile | None = None
     """For the worst regressions. Its stacks are kept only with the benchmark's saved comparison."""
     memory: MemoryFinding | None = None
+    simulated: SimulatedChange | None = None
+    """It has no part in the verdict."""
     warnings: list[Caveat] = []
 
     @property

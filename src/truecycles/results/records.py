@@ -11,6 +11,7 @@ from msgspec.structs import asdict, force_setattr, replace
 from truecycles.results.bounds import Amount, Count, Positive, Signed
 from truecycles.results.labels import plain, typed
 from truecycles.results.profiles import FunctionChange, Profile
+from truecycles.results.simulation import SimulatedChange, Simulation
 
 CycleSource = Literal["counted", "estimated"]
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
@@ -50,6 +51,10 @@ class Machine(Struct, frozen=True, kw_only=True):
     system: str
     truecycles: str
     date: str
+    commit: str | None = None
+    """What the current folder's git repository had checked out."""
+    dirty: bool | None = None
+    """Whether its tracked files differed from that."""
 
     @property
     def processor_name(self) -> str:
@@ -203,6 +208,9 @@ class Result(_Record, frozen=True, kw_only=True, tag="result"):
     peak_memory: Stat | None = None
     """Bytes, for whole programs."""
     memory: MemoryUse | None = None
+    simulated: dict[str, Amount] | None = None
+    """Valgrind's counts for a call, such as "instructions", divided by `per`. They are never cycles."""
+    simulation: Simulation | None = None
     profile: Profile | None = None
     """Of this target alone, or for a candidate, against the baseline."""
     warnings: list[Caveat] = []
@@ -264,6 +272,7 @@ class Change(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     pairs: Count
     memory: MemoryChange | None = None
+    simulated: SimulatedChange | None = None
 
 
 class Comparison(_Record, frozen=True, kw_only=True, tag="comparison"):

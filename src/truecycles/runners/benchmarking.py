@@ -1,13 +1,16 @@
 """`bench` and `compare`."""
 
 import inspect
-from collections.abc import Sequence
-from typing import Any, TypedDict, Unpack
+from collections.abc import Callable, Sequence
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from truecycles.options import Code, CycleChoice, Options, check_margin
-from truecycles.results.records import Comparison, Result
+from truecycles.results.records import Comparison, Record, Result
 from truecycles.runners.session import measure_code, measure_rivals
 from truecycles.targets.making import Benchable
+from truecycles.targets.recipes import Maker, Recipe, one_each
+
+R = TypeVar("R", bound=Record)
 
 
 class MoreOptions(TypedDict, total=False):
@@ -16,6 +19,7 @@ class MoreOptions(TypedDict, total=False):
     wait: Code | None
     ignore: Sequence[str]
     memory: bool
+    simulate: bool
     rounds: int | None
     batch: int | None
     warmup: int
@@ -50,6 +54,7 @@ def bench(
     wait: a callable or statement that returns once the work that the target queued is done.
     ignore: codes of warnings to leave out.
     memory: also find the peak, retained bytes and allocations of one call, in more calls after the timing.
+    simulate: also count instructions, branches and cache misses under Valgrind, in a new process.
     rounds, batch, warmup: exact-count mode makes just (warmup + rounds) × batch calls. `batch` alone
         fixes the calls in a sample.
     fresh_memory: the most bytes that one batch of fresh inputs may take.
@@ -59,11 +64,12 @@ def bench(
     """
     options = make_options("bench", setup=setup, fresh=fresh, per=per, budget=budget, events=events, **more)
     names = None if name is None else [name]
+    finish = simulator([target], options)
     if options.processes > 1:
         from truecycles.runners.processes import bench_in_processes
 
-        return bench_in_processes(target, options, names)
-    return measure_code([target], options, names)[0].result
+        return finish(bench_in_processes(target, options, names))
+    return finish(measure_code([target], options, names)[0].result)
 
 
 def compare(
@@ -88,11 +94,23 @@ def compare(
     check_margin(margin)
     options = make_options("compare", setup=setup, fresh=fresh, per=per, budget=budget, events=events, **more)
     targets = [baseline, candidate, *others]
+    finish = simulator(targets, options)
     if options.processes > 1:
         from truecycles.runners.processes import compare_in_processes
 
-        return compare_in_processes(targets, options, names, margin)
-    return measure_rivals(targets, options, names, margin)
+        return finish(compare_in_processes(targets, options, names, margin))
+    return finish(measure_rivals(targets, options, names, margin))
+
+
+def simulator(
+    code: Sequence[object], options: Options, make: Maker = one_each, *, functions: bool = False
+) -> Callable[[R], R]:
+    """What adds the simulated counts to a timing, if they are asked for."""
+    if not options.simulate:
+        return lambda timing: timing
+    from truecycles.runners.simulating import Simulator
+
+    return Simulator(Recipe(code, options, make), functions=functions).complete
 
 
 def make_options(caller: str, **given: Any) -> Options:

@@ -11,7 +11,7 @@ from truecycles.errors import InputError
 from truecycles.options import Code, Options, check_margin, check_number
 from truecycles.results.profiles import OwnTimes, Profile
 from truecycles.results.records import Comparison, Explanation, Result, results_of
-from truecycles.runners.benchmarking import make_options
+from truecycles.runners.benchmarking import make_options, simulator
 from truecycles.runners.session import find_apart, judge_rivals, measure, with_targets
 from truecycles.sampling.sampler import Sampler
 from truecycles.stats.attribution import attribute
@@ -61,6 +61,7 @@ def explained(
     """What `bench` or `compare` would give, with a profile on the lone result or on each candidate's."""
     if options.rounds is not None:
         raise InputError("a profile takes calls of its own, which rounds forbids: leave one of them out")
+    finish = simulator(code, options, functions=True)
     elsewhere = _in_processes(code, options, names, margin) if options.processes > 1 else None
 
     def run(targets: list[Target]) -> Result | Comparison:
@@ -77,7 +78,7 @@ def explained(
             timing, results=[first, *(replace(r, profile=p) for r, p in zip(others, profiles, strict=True))]
         )
 
-    return with_targets(code, options, names, run)
+    return finish(with_targets(code, options, names, run))
 
 
 def profile_against(baseline: Result, before: OwnTimes, after: OwnTimes | None, margin: float) -> Profile:

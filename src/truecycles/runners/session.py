@@ -14,6 +14,7 @@ from truecycles.analysis.memory_trace import require_memray
 from truecycles.errors import InputError
 from truecycles.options import Options
 from truecycles.results.profiles import OwnTimes
+from truecycles.results.provenance import with_commit
 from truecycles.results.records import Comparison, Result
 from truecycles.runners.judging import compared
 from truecycles.sampling.garbage import collector_restored
@@ -87,6 +88,8 @@ def measure_code(
 
 def measure(targets: Sequence[Target], options: Options, *, turns: Pacer | None = None) -> list[Measured]:
     """Sample targets that are not rivals, such as a sweep's sizes. With `turns`, there is one."""
+    if turns and (count := getattr(turns, "count", None)):
+        count(targets, options)  # under Callgrind, where this ends the test in place of a timing
     schedule = Schedule(looks=(options.seconds,), room=options.seconds, checked=len(targets) == 1)
     return _run(targets, options, schedule, turns)[0]
 
@@ -208,7 +211,7 @@ def run_here(
             value = track.last_value if last else inspection.values[track]
             track.last_value = None  # it may be a coroutine, best dropped while the filter holds
             kept = [caveat for caveat in caveats + result.warnings if caveat.code not in options.ignore]
-            result = replace(result, calls=track.calls, warnings=kept)
+            result = replace(result if turns else with_commit(result), calls=track.calls, warnings=kept)
             measured.append(
                 Measured(with_memory(result, track.target) if options.memory else result, value, sketch)
             )

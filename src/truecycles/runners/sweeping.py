@@ -12,7 +12,7 @@ from truecycles.errors import InputError
 from truecycles.options import Code, Options, check_margin, check_number
 from truecycles.results.naming import distinct
 from truecycles.results.records import Machine, Race, Result, Standing, Sweep
-from truecycles.runners.benchmarking import MoreOptions, make_options
+from truecycles.runners.benchmarking import MoreOptions, make_options, simulator
 from truecycles.runners.judging import compared
 from truecycles.runners.session import measure, sample_rivals, target_names
 from truecycles.stats.fitting import fit_sweep
@@ -98,29 +98,14 @@ def sweep(  # type: ignore[misc]
     maker = make_input if fresh else None
     options = make_options("sweep", setup=setup, fresh=maker, budget=budget, events=events, **more)
     _check(len(items), options, margin)
+    heats = functools.partial(_heats_of_inputs, make_input, ordered)
+    finish = simulator(given, options, functools.partial(_by_target, heats))
     workspace = Workspace(options.globals)
 
-    def heat(size: float) -> Heat:
-        data, targets = make_input(size), []
-        for item, c in zip(items, in_c, strict=True):
-            each_call = Fresh(functools.partial(make_input, size)) if fresh else None
-            space = workspace
-            sized: Target
-            if c:
-                sized = native(item, *(data if isinstance(data, tuple) else (data,)))
-            elif isinstance(item, Source):
-                space = workspace.with_names({DEFAULT_NAME: data, "n": size})
-                sized = Statement(item, space, each_call)
-            else:
-                sized = Function(item if fresh else functools.partial(item, data), space, each_call)
-            targets.append(sized.wait_with(options.wait, space))
-        return Heat(size, targets, [footprint(data)] * len(targets))
-
     def run() -> Race:
-        workspace.set_up(options.setup)
-        return measure_heats(labels, list(map(heat, ordered)), options, margin)
+        return measure_heats(labels, heats(items, workspace, options), options, margin)
 
-    race = workspace.conduct(run, awaits=needs_event_loop(items, options))
+    race = finish(workspace.conduct(run, awaits=needs_event_loop(items, options)))
     return race if racing else race.sweeps[0]
 
 
@@ -130,20 +115,62 @@ def sweep_statements(
     """The command line's form: the setup runs once for each size, with `variable` set to it."""
     ordered, sources = check_sizes(sizes), parse_targets(statements)
     _check(len(sources), options, margin)
+    heats = functools.partial(_heats_of_setups, variable, ordered)
+    finish = simulator(statements, options, functools.partial(_by_target, heats))
     root = Workspace(options.globals)
 
+    def run() -> Race:
+        names = target_names(None, list(map(_name, sources)))
+        return measure_heats(names, heats(sources, root, options), options, margin)
+
+    race = finish(root.conduct(run, awaits=needs_event_loop(sources, options)))
+    return race if len(sources) > 1 else race.sweeps[0]
+
+
+def _heats_of_inputs(
+    make_input: Callable[[Any], object],
+    sizes: Sequence[float],
+    items: Sequence[Any],
+    workspace: Workspace,
+    options: Options,
+) -> list[Heat]:
+    def heat(size: float) -> Heat:
+        data, targets = make_input(size), []
+        for item in items:
+            each_call = Fresh(functools.partial(make_input, size)) if options.fresh else None
+            space = workspace
+            sized: Target
+            if is_native_function(item):
+                sized = native(item, *(data if isinstance(data, tuple) else (data,)))
+            elif isinstance(item, Source):
+                space = workspace.with_names({DEFAULT_NAME: data, "n": size})
+                sized = Statement(item, space, each_call)
+            else:
+                sized = Function(item if each_call else functools.partial(item, data), space, each_call)
+            targets.append(sized.wait_with(options.wait, space))
+        return Heat(size, targets, [footprint(data)] * len(targets))
+
+    workspace.set_up(options.setup)
+    return list(map(heat, sizes))
+
+
+def _heats_of_setups(
+    variable: str, sizes: Sequence[float], sources: Sequence[Any], root: Workspace, options: Options
+) -> list[Heat]:
     def heat(size: float) -> Heat:
         workspace = root.with_names({variable: size})
         workspace.set_up(options.setup)
         targets = [make_target(source, workspace, options) for source in sources]
         return Heat(size, targets, list(map(_data_bytes, targets)))
 
-    def run() -> Race:
-        names = target_names(None, list(map(_name, sources)))
-        return measure_heats(names, list(map(heat, ordered)), options, margin)
+    return list(map(heat, sizes))
 
-    race = root.conduct(run, awaits=needs_event_loop(sources, options))
-    return race if len(sources) > 1 else race.sweeps[0]
+
+def _by_target(heats: Callable[..., list[Heat]], *arguments: object) -> list[Target]:
+    """In the order of a race's results."""
+    return [
+        target for own in zip(*(heat.targets for heat in heats(*arguments)), strict=True) for target in own
+    ]
 
 
 def measure_heats(names: list[str], heats: Sequence[Heat], options: Options, margin: float) -> Race:

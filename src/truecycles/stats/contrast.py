@@ -12,19 +12,21 @@ from msgspec.structs import replace
 from truecycles.results.hardware import hardware_of
 from truecycles.results.naming import by_name
 from truecycles.results.records import Caveat, Record, Result, Stat, Verdict
+from truecycles.results.simulation import SimulatedChange, Simulation
 from truecycles.stats.intervals import Estimate, spread_interval
 from truecycles.stats.pooling import pool_results
 from truecycles.stats.ratios import bounded_exp
+from truecycles.stats.simulated_change import simulated_change
 from truecycles.stats.verdicts import floor_seconds, verdict
 from truecycles.text import short_name
 from truecycles.units import format_hz
 
 ASSUMED_SPREAD = 1.96 * 0.06
-"""Half the 95% interval of a ratio between two lone processes. Identical code differs between two
-processes with a standard deviation of 1% to 6%, and one process can't show which: assume the worst."""
+"""The allowance for a ratio between two lone processes. Identical code differs between two processes
+with a standard deviation of 1% to 6%, and one process can't show which: assume the worst."""
 
 ASSUMED_DRIFT = 0.05
-"""Half the interval for what changed between two runs, which each run's processes all share."""
+"""The allowance for what changed between two runs, which each run's processes all share."""
 
 # How far a busy SMT sibling can move the ratio of time on the CPU.
 _ONE_SHARED = 2.5
@@ -58,6 +60,7 @@ class SavedRun(NamedTuple):
 class Match(Struct, frozen=True, kw_only=True):
     """One benchmark in both runs. The ratio is of elapsed time, and None near the measuring floor.
 
+    `low` and `high` rest partly on assumed allowances, so they are a range with no stated confidence.
     `before` and `after` leave out processes that shared their core, where others did not.
     """
 
@@ -69,6 +72,7 @@ class Match(Struct, frozen=True, kw_only=True):
     high: float | None
     typical_ratio: float | None = None
     verdict: Verdict
+    simulated: SimulatedChange | None = None
 
     @property
     def spread_measured(self) -> bool:
@@ -95,7 +99,11 @@ def contrast(baseline: SavedRun, candidate: SavedRun, margin: float = 0.01) -> C
         warnings.append(Caveat("names-differ", message, "Check that they do the same job."))
         both = " -> ".join(short_name(name, 40) for name in (*old, *new))
         old, new = ({both: next(iter(side.values()))} for side in (old, new))
-    matches = [match(name, old[name], new[name], margin) for name in old if name in new]
+    pairs = {name: (old[name], new[name]) for name in old if name in new}
+    matches = [
+        replace(match(name, *pair, margin), simulated=simulated_change(*pair, margin))
+        for name, pair in pairs.items()
+    ]
     return Contrast(
         baseline=baseline.label,
         candidate=candidate.label,
@@ -103,12 +111,12 @@ def contrast(baseline: SavedRun, candidate: SavedRun, margin: float = 0.01) -> C
         matches=matches,
         only_baseline=[name for name in old if name not in new],
         only_candidate=[name for name in new if name not in old],
-        warnings=[*warnings, *_differences(matches)],
+        warnings=[*warnings, *_differences(matches), *_simulation_differences(matches)],
     )
 
 
 def match(name: str, before: Result, after: Result, margin: float) -> Match:
-    """The interval covers all that a change of process, clock or SMT sibling could explain.
+    """The range covers all that a change of process, clock or SMT sibling could explain.
 
     The ratio is of means, unless a file was saved with only its median to go by.
     """
@@ -188,7 +196,8 @@ def _undisturbed(result: Result) -> Result:
     if not 0 < len(alone) < len(result.parts):
         return result
     figures = pool_results([replace(part, events={}) for part in alone]) if len(alone) > 1 else alone[0]
-    return replace(figures, name=result.name, extra=result.extra, test=result.test, program=result.program)
+    kept = ("name", "extra", "test", "program", "simulated", "simulation")
+    return replace(figures, **{field: getattr(result, field) for field in kept})
 
 
 def _sibling_allowance(before: Result, after: Result) -> tuple[float, float]:
@@ -229,15 +238,48 @@ def _differences(matches: Sequence[Match]) -> Iterator[Caveat]:
         yield Caveat(
             "shared-core",
             f"Another hardware thread {'was' if seen else 'may have been'} sharing the core, which can move "
-            f"a ratio by {most:g} times. The intervals allow for that.",
+            f"a ratio by {most:g} times. The ranges allow for that.",
             "Measure both in turns, as `truecycles gate` does, or on an idle machine.",
         )
     for each in matches:
         before, after = each.before.hz, each.after.hz
         if before and after and abs(after - before) > _CLOCK_TOLERANCE * before:
             message = f"The core clock differs: {format_hz(before)} against {format_hz(after)}."
-            yield Caveat("clock-differs", message, "The intervals allow for that; look at the cycles too.")
+            yield Caveat("clock-differs", message, "The ranges allow for that; look at the cycles too.")
             return
+
+
+def _simulation_differences(matches: Sequence[Match]) -> Iterator[Caveat]:
+    """What changes counts although the code is the same."""
+    both = [(m, m.before.simulation, m.after.simulation) for m in matches]
+    found: dict[str, str] = {}
+    for each, before, after in both:
+        if before and after:
+            old, new = _simulated_with(each.before, before), _simulated_with(each.after, after)
+            for fact in old.keys() & new.keys():
+                if old[fact] != new[fact]:
+                    found.setdefault(
+                        fact, " against ".join(short_name(side[fact], 120) for side in (old, new))
+                    )
+    if found:
+        listed = "; ".join(f"{short_name(fact, 60)}, {text}" for fact, text in sorted(found.items()))
+        yield Caveat(
+            "simulation-differs",
+            f"The simulated counts may differ for reasons beside the code. These differ: {listed}.",
+            "Unless this is the change to study, count both in one container image.",
+        )
+    if any(bool(before) != bool(after) for _, before, after in both):
+        message = "Only one of the runs has simulated counts for some benchmarks."
+        yield Caveat("simulated-once", message, "Measure both with `--simulate`.")
+
+
+def _simulated_with(result: Result, simulation: Simulation) -> dict[str, str]:
+    return {
+        **{f"the library {name}": mark for name, mark in simulation.libraries.items()},
+        "Valgrind": simulation.valgrind,
+        "the instruction set": simulation.instruction_set,
+        **({} if result.program else {"the interpreter": result.machine.python}),
+    }
 
 
 def _first_difference(matches: Sequence[Match], read: Callable[[Result], object]) -> str | None:

@@ -10,7 +10,7 @@ from truecycles.results.records import Comparison, MemoryChange, MemoryUse, Memo
 from truecycles.stats.ratios import Amounts, blocks
 from truecycles.stats.verdicts import judge, verdict
 
-_WORDS: dict[str, MemoryVerdict] = {"slower": "more", "faster": "less", "same": "same"}
+WORDS: dict[str, MemoryVerdict] = {"slower": "more", "faster": "less", "same": "same"}
 
 
 def with_memory_changes(
@@ -61,5 +61,5 @@ def memory_change(
     elif not ratio and pairs > 1 and max(*before, *after) <= grain:
         found = "same"
     return MemoryChange(
-        ratio=value, low=low, high=high, difference=difference, verdict=_WORDS.get(found, "inconclusive")
+        ratio=value, low=low, high=high, difference=difference, verdict=WORDS.get(found, "inconclusive")
     )

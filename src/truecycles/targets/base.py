@@ -78,6 +78,10 @@ class Target(ABC):
         With `briefly`, only one or two calls will come before the next is timed.
         """
 
+    def in_this_process(self) -> "Target":
+        """Itself, or a stand-in if it takes its turns elsewhere. For a process that may crash."""
+        return self
+
     def does_nothing(self) -> bool:
         """Whether the code is known to do no work beyond being called."""
         return False

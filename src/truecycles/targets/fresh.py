@@ -33,7 +33,7 @@ def pool(inputs: Iterable[object], *, copy: bool = True) -> "Pool":
 
 class Pool:
     def __init__(self, items: list[object], copies: bool) -> None:
-        self._items, self._copies = items, copies
+        self._items, self._copies = self.made_from = items, copies
         self._order = itertools.cycle(items)
 
     def __call__(self) -> object:

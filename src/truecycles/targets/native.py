@@ -47,6 +47,7 @@ class Native(Target):
         )
         self._signature = signature
         self._args = args
+        self.made_from = function, args, overlap
         self._words = tuple(words)
         self._overlap = overlap
 

@@ -96,6 +96,29 @@ class TimedLoop(Target):
             raise InputError("it runs a second TC_LOOP: give each loop a TC_BENCH of its own")
 
 
+class RestartedLoop(Target):
+    """One of several in a process. Its set-up runs again whenever another has run since."""
+
+    _latest: "RestartedLoop | None" = None
+
+    def __init__(self, address: LoopAddress) -> None:
+        self.name, self._address = address.name, address
+
+    def batch(self, calls: int, *, keep_value: bool = False) -> Call:
+        return self._started().batch(calls)
+
+    def empty_batch(self, calls: int) -> Call:
+        return self._started().batch(0)
+
+    def watched(self) -> Watched:
+        return Watched()
+
+    def _started(self) -> TimedLoop:
+        if RestartedLoop._latest is not self:
+            self._loop, RestartedLoop._latest = TimedLoop(self._address), self
+        return self._loop
+
+
 def _marks(link: _Link, loop: int) -> Iterator[int]:
     """The address at which each copy of the loop steps its counter."""
     for entry in range(link.first_mark, link.last_mark, 8):

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from truecycles.report.content.figures import by_mean
 from truecycles.report.content.memory import unseen_text
+from truecycles.report.content.simulated import simulated_text
 from truecycles.report.document import Column, Note
-from truecycles.results.provenance import source_label, source_text
+from truecycles.results.provenance import commit_text, source_label, source_text
 from truecycles.results.records import Result
 from truecycles.units import format_size
 
@@ -83,13 +84,15 @@ def conditions_text(results: Sequence[Result]) -> list[str]:
     conditions = conditions_of(results)
     lines = [conditions.sentence("Core cycles", source_text(results), said=["core"])]
     lines += dict.fromkeys(
-        f"{r.machine.processor_name}, {r.machine.python}, {r.machine.system}." for r in results
+        ", ".join(filter(None, [m.processor_name, m.python, m.system, commit_text(m)])) + "."
+        for m in (result.machine for result in results)
     )
     if any(result.shared_core for result in results):
         which = "Another" if "core" in conditions.common else 'In rows marked "shared core", another'
         lines.append(
             f"{which} hardware thread was sharing the core, which can double the cycles of an idle one."
         )
+    lines += simulated_text(results)
     if unseen := sorted({name for result in results if result.memory for name in result.memory.unseen}):
         lines.append(unseen_text(unseen))
     if any(result.memory and result.settings.per != 1 for result in results):

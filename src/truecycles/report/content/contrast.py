@@ -21,8 +21,9 @@ from truecycles.report.content.figures import (
     warning_note,
     warning_notes,
 )
+from truecycles.report.content.simulated import left_out, simulated_changes
 from truecycles.report.document import Chart, Column, Document, Gallery, Note, Ruling, Table, Verbatim
-from truecycles.results.provenance import source_text
+from truecycles.results.provenance import commit_text, source_text
 from truecycles.stats.contrast import ASSUMED_DRIFT, ASSUMED_SPREAD, Contrast, Match
 from truecycles.text import short_name
 from truecycles.units import format_seconds
@@ -63,7 +64,7 @@ def contrast_document(contrast: Contrast) -> Document:
             cells = [format_seconds(centre(*s)) if field == "seconds" else count_text(*s) for s in stats]
             columns.append(Column(f"{heading} {letter}", cells))
     absent = ["n/a" if interfered(m.before.warnings + m.after.warnings) else "too small" for m in matches]
-    columns += change_columns(matches, absent, "95% interval")
+    columns += change_columns(matches, absent, "range")
     columns += [Column("verdict", [Ruling(m.verdict) for m in matches], "text"), *conditions.columns(rows)]
     files = zip(sides.items(), (contrast.baseline, contrast.candidate), strict=True)
     lone = {"A": contrast.only_baseline, "B": contrast.only_candidate}
@@ -73,12 +74,14 @@ def contrast_document(contrast: Contrast) -> Document:
                 "finding",
                 f"{letter} is ",
                 Verbatim(label),
-                f": {results[0].machine.date}; cycles {source_text(results)}",
+                ": " + ", ".join(filter(None, [results[0].machine.date, commit_text(results[0].machine)])),
+                f"; cycles {source_text(results)}",
             )
             for (letter, results), label in files
         ),
         Table(columns, matches, contrast.margin),
         *typical_notes(names, matches),
+        *simulated_changes(names, [m.simulated for m in matches]),
         *(
             Note(
                 "finding",
@@ -95,6 +98,10 @@ def contrast_document(contrast: Contrast) -> Document:
             "footnote", conditions.sentence(f"Figures are {conditions.common.get('statistic', 'as marked,')}")
         ),
         Note("footnote", _spread_text(matches)),
+        *(
+            Note("footnote", f"Simulated instructions are Valgrind's. {left_out(programs=programs)}")
+            for programs in sorted({bool(m.after.program) for m in matches if m.simulated})
+        ),
         Gallery(partial(_distributions, names, matches)),
     ]
 
@@ -117,24 +124,27 @@ def _distributions(names: Sequence[str], matches: Sequence[Match]) -> list[Chart
 
 
 def _spread_text(matches: Sequence[Match]) -> str:
-    """What the intervals rest on."""
+    """What the ranges of time rest on."""
     if all(match.spread_measured for match in matches):
         return (
-            f"The intervals include the spread between each run's processes, and {ASSUMED_DRIFT:.0%} for "
-            "drift between the runs. Processes that shared their core are left out where others did not. "
+            "The ranges of time hold the spread between each run's processes, and an assumed "
+            f"{ASSUMED_DRIFT:.0%} for drift between the runs, so they are not confidence intervals. "
+            "Processes that shared their core are left out where others did not. "
             "To resolve a smaller change, use `truecycles gate`."
         )
     return (
         f"A run in one process is one observation, and identical code can differ by {ASSUMED_SPREAD:.0%} "
-        "between two of them, so the intervals allow for that. To resolve a smaller change, use "
+        "between two of them. The ranges of time assume as much, and are not confidence intervals. "
+        "To resolve a smaller change, use "
         "`truecycles bench --processes 10` for both runs, or `truecycles gate`."
     )
 
 
 def _match_json(match: Match) -> dict[str, Any]:
-    figures = ("cycles", "all_cycles", "cycle_source", "seconds", "hz", "warnings")
+    figures = ("cycles", "all_cycles", "cycle_source", "seconds", "hz", "warnings", "simulated")
     return {
         **{key: getattr(match, key) for key in ("name", "ratio", "low", "high", "typical_ratio", "verdict")},
+        "simulated": msgspec.to_builtins(match.simulated),
         "spread": "measured" if match.spread_measured else "assumed",
         "baseline": {key: msgspec.to_builtins(getattr(match.before, key)) for key in figures},
         "candidate": {key: msgspec.to_builtins(getattr(match.after, key)) for key in figures},

@@ -7,6 +7,7 @@ from truecycles.report.content.contrast import MAX_CHARTED, contrast_document
 from truecycles.report.content.records import record_document, record_sections
 from truecycles.report.document import Column, Document, Gallery, Note, Table, Verbatim
 from truecycles.results.hardware import hardware_of
+from truecycles.results.provenance import commit_text
 from truecycles.results.records import Machine, results_of
 from truecycles.stats.contrast import Contrast, SavedRun
 from truecycles.units import format_bytes, format_hz
@@ -73,5 +74,6 @@ def _machine_facts(machine: Machine) -> dict[str, str]:
         "Timer": f"{machine.tick_source} at {rate}",
         "Python": machine.python,
         "System": machine.system,
+        "Code": commit_text(machine),
         "Measured": f"{machine.date}, by truecycles {machine.truecycles}",
     }

@@ -14,6 +14,7 @@ from truecycles.report.content.figures import (
 )
 from truecycles.report.content.memory import growth_blocks, growth_columns, growth_text
 from truecycles.report.content.profiles import profile_blocks
+from truecycles.report.content.simulated import left_out, simulated_changes
 from truecycles.report.document import Block, Column, Document, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import Finding, GateReport
 from truecycles.results.records import Caveat
@@ -46,6 +47,8 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
         *_problems(names, findings),
         *_first_calls(names, findings),
         *growth_blocks(names, findings),
+        *simulated_changes(names, [finding.simulated for finding in findings]),
+        *_same_work(names, findings),
         *typical_notes(names, findings),
         *_warnings(names, findings),
         *(Note("finding", note) for note in report.notes),
@@ -65,6 +68,8 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
             f"{figures} The gate took {report.seconds:g} s.",
             f"{machine.processor_name}, {python}, {machine.system}.",
         ]
+        if any(finding.simulated for finding in findings):
+            method.append(f"Simulated instructions are Valgrind's, and decide no verdict. {left_out()}")
         document += [Note("footnote", line) for line in method]
     return document
 
@@ -119,6 +124,14 @@ def _problems(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterato
         yield Note("finding", *listed(subjects), f": {headline}")
         if details:
             yield Listing(details)
+
+
+def _same_work(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Note]:
+    for name, finding in zip(names, findings, strict=True):
+        slower = finding.verdict == "regression" and finding.decisive is finding and (finding.low or 0) > 1
+        if slower and finding.simulated and finding.simulated.verdict in ("same", "less"):
+            causes = "layout, caches, dearer instructions, system calls or waits"
+            yield Note("finding", name, f" is slower with no more instructions: look at {causes}.")
 
 
 def _first_calls(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Note]:

@@ -9,6 +9,7 @@ from truecycles.report.content import charts
 from truecycles.report.content.conditions import footnotes
 from truecycles.report.content.figures import by_mean, centre, count_text, is_threaded, labels, warning_note
 from truecycles.report.content.memory import memory_columns
+from truecycles.report.content.simulated import simulated_tables
 from truecycles.report.document import Column, Document, Gallery, Listing, Note, Table, Verbatim
 from truecycles.results.records import Caveat, Race, Result, Standing, Sweep, results_of
 from truecycles.text import short_name
@@ -35,6 +36,7 @@ def race_blocks(race: Race, fits: Sequence[Note]) -> Document:
         *race_findings(race),
         *fits,
         *(note for sweep in race.sweeps for note in _warnings(sweep, names[sweep.name])),
+        *simulated_tables(results),
         Note("footnote", method),
         *footnotes(results),
         Gallery(partial(charts.race, race, list(names.values()))),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -24,6 +25,7 @@ from truecycles.report.content.gate import gate_document
 from truecycles.report.content.memory import memory_amount, memory_columns
 from truecycles.report.content.profiles import profile_lines, profiles_of
 from truecycles.report.content.races import race_blocks, race_findings
+from truecycles.report.content.simulated import moved_functions, simulated_amount, simulated_tables
 from truecycles.report.document import BARS, Column, Document, Gallery, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import GateRecord
 from truecycles.results.provenance import source_text
@@ -78,7 +80,8 @@ def results_blocks(results: Sequence[Result], conditions: RowConditions) -> Docu
 
 def comparison_blocks(comparison: Comparison, conditions: RowConditions) -> Document:
     table = Table(_columns(comparison.results, conditions), [None, *comparison.changes], comparison.margin)
-    return [table, *findings(comparison), *warning_notes(comparison.results)]
+    moved = map(moved_functions, names_of(comparison.results)[1:], (c.simulated for c in comparison.changes))
+    return [table, *findings(comparison), *warning_notes(comparison.results), *chain(*moved)]
 
 
 def findings(record: Record) -> list[Note]:
@@ -91,14 +94,28 @@ def findings(record: Record) -> list[Note]:
     if isinstance(record, Result):
         return []
     baseline, *names = names_of(record.results)
-    return [
-        Note("finding", name, " against ", baseline, " is ", Ruling(change.verdict), f": {amount}")
-        for name, (change, amount) in zip(names, _amounts(record), strict=True)
-    ] + [
-        Note("finding", name, "'s peak memory is ", Ruling(memory.verdict), f": {memory_amount(memory)}")
-        for name, change in zip(names, record.changes, strict=True)
-        if (memory := change.memory)
-    ]
+    return (
+        [
+            Note("finding", name, " against ", baseline, " is ", Ruling(change.verdict), f": {amount}")
+            for name, (change, amount) in zip(names, _amounts(record), strict=True)
+        ]
+        + [
+            Note("finding", name, "'s peak memory is ", Ruling(memory.verdict), f": {memory_amount(memory)}")
+            for name, change in zip(names, record.changes, strict=True)
+            if (memory := change.memory)
+        ]
+        + [
+            Note(
+                "finding",
+                name,
+                "'s simulated instructions are ",
+                Ruling(work.verdict),
+                f": {simulated_amount(work)}",
+            )
+            for name, change in zip(names, record.changes, strict=True)
+            if (work := change.simulated)
+        ]
+    )
 
 
 def event_columns(results: Sequence[Result]) -> list[Column]:
@@ -129,6 +146,12 @@ def describe(record: Record) -> str:
             f"{short_name(c.candidate)}: peak memory {c.memory.verdict}: {memory_amount(c.memory)}"
             for c in record.changes
             if c.memory
+        ]
+        changes += [
+            f"{short_name(c.candidate)}: simulated instructions {c.simulated.verdict}: "
+            + simulated_amount(c.simulated)
+            for c in record.changes
+            if c.simulated
         ]
         return "\n  ".join(["<Comparison", *map(_one_line, record.results), *changes]) + ">"
     return f"<Result {_one_line(record)}>"
@@ -175,7 +198,7 @@ def _histogram(values: Sequence[float]) -> str:
 def _closing(results: Sequence[Result], *, in_turns: bool) -> Document:
     """The footnotes and charts of one table."""
     names = names_of(results)
-    blocks: Document = [*footnotes(results)]
+    blocks: Document = [*simulated_tables(results), *footnotes(results)]
     for name, program in zip(names, (result.program for result in results), strict=True):
         if program and program.user_seconds is not None and program.system_seconds is not None:
             user, system = map(format_seconds, (program.user_seconds, program.system_seconds))
@@ -235,6 +258,7 @@ def _sweep_blocks(sweep: Sweep) -> Document:
         *findings(sweep),
         *(Note("finding", step) for step in steps),
         *map(warning_note, sweep.warnings),
+        *simulated_tables(results, sizes),
         *footnotes(results),
         Gallery(partial(charts.sweep, sweep), short_name(sweep.name)),
     ]
@@ -272,6 +296,8 @@ def _one_line(result: Result) -> str:
         cost += f", {count_text(result.all_cycles, mean)} in all threads" if is_threaded(result) else ""
         cost += f", {source_text([result])}"
     cost += " on a shared core" if result.shared_core else ""
+    if result.simulated:
+        cost += f"; {format_count(result.simulated.get('instructions'))} simulated instructions"
     if memory := result.memory:
         cost += f"; peak memory {format_bytes(memory.peak)}, {format_bytes(memory.retained)} retained"
     return f"{short_name(result.name)}: {cost}{_codes(result.warnings)}"

@@ -63,6 +63,9 @@ def _measures(result: Result) -> Iterator[_Measure]:
             mean = stat.mean_low is not None
             figures = (centre(stat, mean), *bounds(stat, mean))
             yield _Measure(name, unit, *((figure or 0) * scale for figure in figures))
+    for name, value in (result.simulated or {}).items():
+        error = (result.simulation.error or 0) if result.simulation and name == "instructions" else 0
+        yield _Measure(f"simulated {name}", name, value, max(value - error, 0), value + error)
     if memory := result.memory:
         peaks = [memory.peak, *memory.peaks]
         yield _Measure("peak memory", "bytes", memory.peak, min(peaks), max(peaks))

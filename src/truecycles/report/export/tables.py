@@ -9,6 +9,7 @@ from truecycles.report.content.figures import warning_notes
 from truecycles.report.content.memory import memory_columns
 from truecycles.report.content.profiles import profiles_of
 from truecycles.report.content.records import findings, thread_columns
+from truecycles.report.content.simulated import simulated_tables
 from truecycles.report.document import Column, Table, Verbatim
 from truecycles.report.markdown import write
 from truecycles.results.naming import by_name
@@ -28,6 +29,8 @@ def csv(record: Record) -> str:
     headings += ["cycle_source", "hz", "peak_memory_bytes", "warnings", *events]
     traced = any(result.memory for result in results.values())
     headings += ["retained_bytes", "allocations"] * traced
+    counts = list(dict.fromkeys(key for result in results.values() for key in result.simulated or ()))
+    headings += [f"simulated_{key.replace('-', '_')}" for key in counts]
     rows: list[list[object]] = [[*headings]]
     for name, result in results.items():
         row = [name, _count(result), *_figures(result.seconds), *_figures(result.cycles)]
@@ -36,7 +39,8 @@ def csv(record: Record) -> str:
         row += [memory.peak if memory else _median(result.peak_memory)]
         row += [" ".join(warning.code for warning in result.warnings)]
         row += [_median(result.events.get(event)) for event in events]
-        rows.append(row + [memory and memory.retained, memory and memory.allocations] * traced)
+        row += [memory and memory.retained, memory and memory.allocations] * traced
+        rows.append(row + [(result.simulated or {}).get(key) for key in counts])
     output = io.StringIO()
     writer(output, quoting=QUOTE_NONNUMERIC, lineterminator="\n").writerows(
         [inert(cell) if isinstance(cell, str) else cell for cell in row] for row in rows
@@ -60,7 +64,7 @@ def markdown(record: Record) -> str:
         *conditions_of(results).columns(list(map(phrases_of, results))),
     ]
     notes = [*findings(record), *warning_notes(results), *footnotes(results)]
-    return write([Table(columns), *notes, *profiles_of(results)])
+    return write([Table(columns), *simulated_tables(results), *notes, *profiles_of(results)])
 
 
 def _count(result: Result) -> int:

@@ -28,6 +28,7 @@ from truecycles.sampling.turns import Pacer
 from truecycles.stats.stopping import Schedule
 from truecycles.targets.base import Target
 from truecycles.targets.building import DEFAULT_COMPILER, Build, split_command
+from truecycles.targets.timed_loop import RestartedLoop
 
 DEFAULT_TIMEOUT = 30.0
 _PYTHONS_OWN = ("setup", "fresh", "wait", "globals")
@@ -121,6 +122,9 @@ class Compiled(Apart):
             sides = profile_turns(*zip(*started, strict=True), seconds)  # type: ignore[call-arg]
         assert sides
         return sides
+
+    def in_this_process(self) -> Target:
+        return RestartedLoop(self._job(0, Options(), takes_turns=False).address)
 
     def _job(self, layout: int, options: Options, *, takes_turns: bool) -> LoopJob:
         fields = {f.name: getattr(options, f.name) for f in dataclasses.fields(options)}

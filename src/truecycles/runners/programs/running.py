@@ -7,6 +7,7 @@ from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from truecycles.analysis.callgrind import SLOWDOWN, require_valgrind
 from truecycles.counters.clock.probe import estimate_clock
 from truecycles.counters.perf.channels import Opened
 from truecycles.counters.perf.counting import Counters
@@ -20,13 +21,16 @@ from truecycles.options import (
     check_margin,
     check_number,
 )
+from truecycles.results.provenance import with_commit
 from truecycles.results.records import Comparison, Result, Settings
 from truecycles.runners.judging import compared
 from truecycles.runners.programs.commands import Command
 from truecycles.runners.programs.launcher import Launcher, Outcome, Streams, can_weigh, open_launcher
 from truecycles.runners.programs.reduction import COUNTED_TIME, Run, reduce_runs
+from truecycles.runners.programs.simulating import with_program_counts
 from truecycles.stats.memory_change import with_memory_changes
 from truecycles.stats.ratios import Amounts, blocks
+from truecycles.stats.simulated_change import with_simulated_changes
 
 _PROBE_SHARE = 0.03
 _PROBE_SECONDS = (0.5e-3, 30e-3)
@@ -62,6 +66,7 @@ class Plan:
     events: Sequence[str] = ()
     cycles: CycleChoice = "auto"
     ignore_failure: bool = False
+    simulate: bool = False
     setup: Sequence[Command] = ()
     cleanup: Sequence[Command] = ()
     streams: Streams = field(default_factory=Streams)
@@ -74,6 +79,8 @@ class Plan:
         check_count("--min-runs", self.min_runs, 1, self.max_runs)
         check_count("--warmup", self.warmup, 0, MAX_ROUNDS)
         check_margin(self.margin)
+        if self.simulate:
+            require_valgrind()
         if self.timeout is not None:
             check_number("--timeout", self.timeout, 1e-3, 1e7)
 
@@ -108,16 +115,21 @@ def run_programs(programs: Sequence[Program], plan: Plan, report: Report) -> Res
         if plan.runs is None and can_weigh() and not any(track.left_running for track in tracks):
             for track in tracks:
                 track.weigh_if_small()
+        results = [with_commit(track.result()) for track in tracks]
+        if plan.simulate:
+            slow = stack.enter_context(open_launcher(plan.timeout and plan.timeout * SLOWDOWN))
+            for number, track in enumerate(tracks):
+                report("simulating", number / len(tracks))
+                results[number] = track.simulate(results[number], slow)
         for command in plan.cleanup:
             untimed(command)
-        results = [track.result() for track in tracks]
     if len(results) == 1:
         return results[0]
     baseline, *candidates = (track.series() for track in tracks)
     observed = [blocks(baseline, candidate) for candidate in candidates]
     peaks = [t.peaks() if result.peak_memory else [] for t, result in zip(tracks, results, strict=True)]
     comparison = compared(results, observed, plan.margin, pairs=len(baseline.totals))
-    return with_memory_changes(comparison, peaks, _RESIDENT_GRAIN)
+    return with_simulated_changes(with_memory_changes(comparison, peaks, _RESIDENT_GRAIN))
 
 
 class _LaunchedCounters(Counters):
@@ -198,6 +210,14 @@ class _Track:
         if outcome.peak_bytes and outcome.status == self.runs[-1].outcome.status:
             self._weighed = outcome
         self._untimed(self._program.conclude)
+
+    def simulate(self, result: Result, launcher: Launcher) -> Result:
+        def run(command: Command) -> None:
+            self._untimed(self._program.prepare)
+            launcher.run(command, self._plan.streams, may_fail=self._plan.ignore_failure)
+            self._untimed(self._program.conclude)
+
+        return with_program_counts(result, self._program.command, run)
 
     def result(self) -> Result:
         plan, counters = self._plan, self._counters

@@ -3,6 +3,9 @@
 from msgspec import Struct
 
 from truecycles.results.records import Result
+from truecycles.runners.workers.protocol import Failed
+
+__all__ = ["Done", "Failed", "Job"]
 
 
 class Job(Struct, tag=True):
@@ -19,7 +22,3 @@ class Done(Struct, tag=True):
     result: Result
     value: bytes
     """A sketch of what its calls return."""
-
-
-class Failed(Struct, tag=True):
-    message: str

@@ -52,6 +52,35 @@ class EndProfile(Struct, tag=True):
     """Report the `OwnTimes`."""
 
 
+class Shipment(Struct, tag=True):
+    """Pickles of the import path, and of a `Recipe`."""
+
+    path: bytes
+    recipe: bytes
+
+
+class Countable(Struct, tag=True):
+    """The worker runs under Callgrind, and its targets are warm."""
+
+    process: int
+    largest: list[int]
+    """The most calls in a batch of each."""
+    rounds: int | None
+    packages: dict[str, str]
+    ignore: list[str]
+
+
+class CountCalls(Struct, tag=True):
+    """Have Callgrind write out one batch of this target, and then the empty loop."""
+
+    target: int
+    calls: int
+
+
+class Failed(Struct, tag=True):
+    message: str
+
+
 class Profiling(Struct, tag=True):
     waits: bool
 
@@ -60,8 +89,8 @@ class Ready(Struct, tag=True):
     """The worker has a target, and waits for an order."""
 
 
-TurnOrder = WarmUp | Turn | Forget | Pin | Stop | BeginProfile | SampleGently | EndProfile
-TurnReport = Ready | Pace | Lap | Profiling | OwnTimes
+TurnOrder = WarmUp | Turn | Forget | Pin | Stop | BeginProfile | SampleGently | EndProfile | CountCalls
+TurnReport = Ready | Pace | Lap | Profiling | OwnTimes | Countable
 
 
 class Pipes(Generic[T]):

@@ -1,0 +1,164 @@
+/* Talks to Valgrind's Callgrind from inside the program that it runs, and evens out the heap for it.
+ *
+ * A request is a run of rotations that add up to none, and one more instruction that does nothing. A real
+ * processor passes over them. Valgrind recognises them, and reads six words from an address in a register.
+ */
+#include "core.h"
+
+#include <stdlib.h>
+#ifdef __GLIBC__
+#include <dlfcn.h>
+#endif
+
+#define CALLGRIND(number) (((uint64_t)'C' << 24 | (uint64_t)'T' << 16) + (number))
+#define IS_RUNNING 0x1001
+#define DUMP_COUNTS CALLGRIND(0)
+#define ZERO_COUNTS CALLGRIND(1)
+#define START_INSTRUMENTING CALLGRIND(4)
+#define STOP_INSTRUMENTING CALLGRIND(5)
+
+/* 0 outside Valgrind. */
+static uint64_t request(uint64_t code)
+{
+    volatile uint64_t words[6] = {code};
+#if defined(TC_ASSEMBLY) && defined(__x86_64__)
+    uint64_t answer = 0;
+    __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"
+                     : "+d"(answer)
+                     : "a"(words)
+                     : "cc", "memory");
+#elif defined(TC_ASSEMBLY) && defined(__aarch64__)
+    register uint64_t answer __asm__("x3") = 0;
+    register volatile uint64_t *address __asm__("x4") = words;
+    __asm__ volatile("ror x12, x12, #3\n ror x12, x12, #13\n ror x12, x12, #51\n ror x12, x12, #61\n"
+                     "orr x10, x10, x10"
+                     : "+r"(answer)
+                     : "r"(address)
+                     : "cc", "memory");
+#else
+    uint64_t answer = words[1];
+#endif
+    return answer;
+}
+
+static PyObject *py_under_valgrind(PyObject *TC_UNUSED(module), PyObject *TC_UNUSED(args))
+{
+    return PyBool_FromLong(request(IS_RUNNING) != 0);
+}
+
+static PyObject *py_set_instrumented(PyObject *TC_UNUSED(module), PyObject *on)
+{
+    request(on == Py_True ? START_INSTRUMENTING : STOP_INSTRUMENTING);
+    Py_RETURN_NONE;
+}
+
+static PyObject *py_dump_call(PyObject *TC_UNUSED(module), PyObject *args)
+{
+    PyObject *function, *arguments;
+    if (!PyArg_ParseTuple(args, "OO!:dump_call", &function, &PyTuple_Type, &arguments))
+        return NULL;
+    request(ZERO_COUNTS);
+    PyObject *value = PyObject_Call(function, arguments, NULL);
+    request(DUMP_COUNTS);
+    return value;
+}
+
+/* The blocks that fill a heap's holes. Each holds the address of the one before. */
+typedef struct {
+    void *objects, *chunks;
+} Filling;
+
+#define POOL_BYTES 16384 /* CPython's allocator */
+#define POOL_HEADER 48
+#define LARGEST_SMALL 512
+#define MOST_FOR_A_SIZE (2 << 20)
+
+static uintptr_t hold(void **last, void *block)
+{
+    if (block) {
+        *(void **)block = *last;
+        *last = block;
+    }
+    return (uintptr_t)block;
+}
+
+/* Once a whole pool has come in a row, none is partly used. One more block keeps the next pool open. */
+static void fill_pools(Filling *filling, size_t size)
+{
+    uintptr_t pool = 0;
+    size_t in_a_row = 0;
+    for (size_t taken = 0; taken < MOST_FOR_A_SIZE && in_a_row < (POOL_BYTES - POOL_HEADER) / size; taken += size) {
+        uintptr_t own = hold(&filling->objects, PyObject_Malloc(size)) / POOL_BYTES;
+        in_a_row = own == pool ? in_a_row + 1 : 1;
+        pool = own;
+    }
+    hold(&filling->objects, PyObject_Malloc(size));
+}
+
+/* Afterwards malloc has only the top of its heap to give, from the start of a page. */
+static void fill_chunks(Filling *filling)
+{
+#ifdef __GLIBC__
+    /* Newer headers deprecate mallinfo, and older libraries have nothing else. */
+    typedef struct {
+        int before[8], free_bytes, top_bytes;
+    } Usage;
+    Usage (*usage)(void) = (Usage(*)(void))dlsym(RTLD_DEFAULT, "mallinfo");
+    for (size_t size = 24; size <= 1032; size += 16) /* the thread's own cache counts as used */
+        for (int i = 0; i < 7; i++)
+            hold(&filling->chunks, malloc(size));
+    for (size_t chunk = 32768; usage && chunk >= 32; chunk /= 4) {
+        Usage now = usage();
+        for (long left = now.free_bytes - now.top_bytes, i = 0; left > 0 && i < 1 << 16; left -= (long)chunk, i++)
+            hold(&filling->chunks, malloc(chunk - 8));
+    }
+    uintptr_t end = hold(&filling->chunks, malloc(4096 - 8));
+    hold(&filling->chunks, malloc(8192 - end % 4096 - 8));
+#else
+    (void)filling;
+#endif
+}
+
+static void release(void *last, void (*free_block)(void *))
+{
+    for (void *before; last; last = before) {
+        before = *(void **)last;
+        free_block(last);
+    }
+}
+
+static void free_filling(PyObject *capsule)
+{
+    Filling *filling = PyCapsule_GetPointer(capsule, NULL);
+    release(filling->objects, PyObject_Free);
+    release(filling->chunks, free);
+    free(filling);
+}
+
+static PyObject *py_fill_heap(PyObject *TC_UNUSED(module), PyObject *TC_UNUSED(args))
+{
+    Filling *filling = calloc(1, sizeof *filling);
+    PyObject *capsule = filling ? PyCapsule_New(filling, NULL, free_filling) : PyErr_NoMemory();
+    if (!capsule) {
+        free(filling);
+        return NULL;
+    }
+    for (size_t size = 16; size <= LARGEST_SMALL; size += 16)
+        fill_pools(filling, size);
+    fill_chunks(filling);
+    return capsule;
+}
+
+static PyMethodDef functions[] = {
+    {"under_valgrind", py_under_valgrind, METH_NOARGS, "under_valgrind()\n--\n\nWhether Valgrind runs this process."},
+    {"set_instrumented", py_set_instrumented, METH_O,
+     "set_instrumented(on, /)\n--\n\nStart or stop Callgrind's counting. Either makes it translate all code again."},
+    {"dump_call", py_dump_call, METH_VARARGS,
+     "dump_call(function, arguments, /)\n--\n\nMake the call, and have Callgrind write its counts to a file."},
+    {"fill_heap", py_fill_heap, METH_NOARGS,
+     "fill_heap()\n--\n\nFill the allocators' holes until the result is dropped, so that what a block costs does\n"
+     "not depend on the process's past."},
+    {NULL, NULL, 0, NULL},
+};
+
+int tc_add_simulator(PyObject *module) { return PyModule_AddFunctions(module, functions); }

@@ -1,0 +1,73 @@
+"""Counts pytest benchmarks in a worker under Callgrind, for the gate and for the plugin."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from truecycles.analysis.callgrind import Callgrind
+from truecycles.errors import InputError
+from truecycles.gate.messages import Brief, Leave, Report, RunTest
+from truecycles.results.records import Result
+from truecycles.runners.simulating import SimulatedWorker, Withdrawn, count_targets
+from truecycles.runners.workers.pacing import Worker
+from truecycles.runners.workers.protocol import Countable, Stop
+
+
+def count_test(
+    worker: Worker, order: RunTest, callgrind: Callgrind, timing: Result, *, functions: bool = False
+) -> Result | str:
+    """The timing with its counts, or why there are none."""
+    worker.send(order)
+    report = worker.receive()
+    if isinstance(report, Countable):
+        try:
+            (counted,) = count_targets(worker, report, callgrind, [timing], functions, report.ignore)
+        except Withdrawn as withdrawn:
+            (report,) = withdrawn.args
+        else:
+            worker.send(Stop())
+            worker.receive()
+            return counted
+    errors = [line[1:].strip() for line in (report.failure or "").splitlines() if line.startswith("E ")]
+    return f"it fails under Valgrind: {errors[0]}" if errors else "it made no calls under Valgrind."
+
+
+def count_session(
+    timings: Mapping[str, Result], root: Path, folder: Path, arguments: Sequence[str]
+) -> dict[str, Result | str]:
+    """Run pytest again as it was started in `folder`. It takes another process only after a crash."""
+    outcomes: dict[str, Result | str] = {}
+    while waiting := [test for test in timings if test not in outcomes]:
+        blamed = waiting
+        try:
+            with SimulatedWorker.started("truecycles.gate.pytest_worker", Report, folder) as worker:
+                worker.send(_brief(root, folder, arguments, worker.log))
+                known = worker.receive().tests
+                outcomes |= {test: "it was not collected again." for test in waiting if test not in known}
+                tests = [test for test in waiting if test in known]
+                for test, following in zip(tests, [*tests[1:], None], strict=False):
+                    blamed, order = [test], RunTest(test, following, count=True)
+                    outcomes[test] = count_test(worker, order, worker.callgrind, timings[test])
+                worker.send(Leave())
+        except InputError as error:
+            outcomes |= dict.fromkeys(blamed, str(error))
+    return outcomes
+
+
+def _brief(root: Path, folder: Path, arguments: Sequence[str], log: Path) -> Brief:
+    (children := log.with_name("children")).mkdir()
+    own = [f"--basetemp={log.with_name('tmp')}", f"--override-ini=cache_dir={log.with_name('cache')}"]
+    cut = arguments.index("--") if "--" in arguments else len(arguments)
+    return Brief(
+        root=str(root),
+        folder=str(folder),
+        log=str(log),
+        python_path=list(map(str, sys.path)),
+        foreign=[],
+        environments=[],
+        children=str(children),
+        arguments=[*arguments[:cut], *own, *arguments[cut:]],
+        files=[],
+        aliases={},
+        pair=0,
+    )

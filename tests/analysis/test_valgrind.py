@@ -1,0 +1,128 @@
+"""Counts from the real Valgrind. Each test costs a few seconds, so each covers several things."""
+
+import ctypes
+import functools
+import json
+import platform
+import shutil
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import truecycles as tc
+from truecycles.analysis.callgrind import valgrind_missing
+from truecycles.cli import main
+
+pytestmark = pytest.mark.skipif(
+    bool(valgrind_missing()) or not shutil.which("cc"), reason="needs Valgrind and a C compiler"
+)
+
+STEP = {"x86_64": "1: dec %0; jnz 1b", "aarch64": "1: subs %0, %0, #1; b.ne 1b"}.get(platform.machine())
+SOURCE = f"""
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+void spin(long steps, const int *unused) {{ __asm__ volatile("{STEP}" : "+r"(steps) : : "cc"); }}
+int main(int count, char **words) {{
+    spin(atol(words[1]), 0);
+    if (fork()) wait(0); else spin(atol(words[1]), 0);
+}}
+"""
+TESTS = """
+import ctypes, pytest
+from truecycles import _core, native
+spin = ctypes.CDLL({!r}).spin
+
+@pytest.fixture
+def steps():
+    return 10_000
+
+def test_spin(benchmark, steps):
+    benchmark(native(spin, steps))
+
+def test_pedantic(benchmark):
+    benchmark.pedantic(spin, setup=lambda: ((500_000,), {{}}), rounds=2, warmup_rounds=1)
+
+def test_failing(benchmark):
+    assert not _core.under_valgrind(), "too slow"
+    benchmark(int)
+"""
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A step of `spin` is two instructions."""
+    folder = tmp_path_factory.mktemp("spin 100% é")
+    (folder / "spin.c").write_text(SOURCE)
+    for flags in ["-o", "spin"], ["-shared", "-fPIC", "-o", "spin.so"]:
+        subprocess.run(["cc", "-O2", "spin.c", *flags], cwd=folder, check=True)
+    return folder
+
+
+def instructions(results):
+    return [result.simulated["instructions"] for result in results]
+
+
+def test_every_kind_of_target_is_counted_in_one_process(built):
+    library = ctypes.CDLL(str(built / "spin.so"))
+    library.spin.argtypes = [ctypes.c_long, ctypes.POINTER(ctypes.c_int)]
+    spin, data, steps = library.spin, (ctypes.c_int * 4)(), 500_000
+
+    async def awaited():
+        spin(steps, data)
+
+    def threaded():
+        (thread := threading.Thread(target=spin, args=(steps, None))).start()
+        thread.join()
+
+    names = {"spin": spin, "unused": threading.Lock()}
+    targets = [tc.native(spin, steps, data), tc.native(spin, 501_000, data), "pass", "spin(500_000, None)"]
+    targets += [lambda: library.spin(steps, data), functools.partial(spin, steps, data), awaited]
+    comparison = tc.compare(*targets, threaded, globals=names, budget=0.05, margin=0.001, simulate=True)
+    exact, more, nothing, *from_python, in_thread = instructions(comparison.results)
+    assert exact == pytest.approx(1_000_000, rel=0.0001)
+    assert more - exact == pytest.approx(2000, abs=0.01)
+    assert nothing < 1
+    assert from_python == pytest.approx([1_000_000] * 4, rel=0.03)
+    assert 1_000_000 < in_thread < 1_500_000
+    assert comparison.changes[0].simulated.verdict == "more"
+    assert comparison.results[0].simulation.instruction_set
+
+
+def test_a_sweep_makes_its_inputs_again_outside_the_counts(built):
+    spin = ctypes.CDLL(str(built / "spin.so")).spin
+
+    def make(size):
+        spin(size)
+        return size
+
+    found = tc.sweep("spin(x)", make, [100_000, 200_000], globals={"spin": spin}, fresh=True, simulate=True)
+    small, large = instructions(found.results)
+    assert large - small == pytest.approx(200_000, abs=200)
+
+
+def test_what_cannot_travel_is_refused_before_it_is_timed():
+    lock, calls = threading.Lock(), []
+    with pytest.raises(tc.InputError, match=r"lock.*`setup` string"):
+        tc.bench(lambda: calls.append(lock), simulate=True)
+    assert calls == []
+
+
+def test_a_program_is_counted_once_with_its_children(built, capfd, monkeypatch):
+    monkeypatch.chdir(built)
+    assert main(["run", "--simulate", "--json", "-r", "2", "./spin 1000000", "./spin 2000000"]) == 0
+    change = json.loads(capfd.readouterr().out)["record"]["changes"][0]["simulated"]
+    assert change["after"] - change["before"] == pytest.approx(4_000_000, abs=200)
+
+
+def test_pytest_counts_each_test_with_its_fixtures(built, tmp_path, monkeypatch):
+    (tmp_path / "test_it.py").write_text(TESTS.format(str(built / "spin.so")), encoding="utf-8")
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    flags = ["-p", "truecycles", "--truecycles-simulate", "--truecycles-save=saved.json"]
+    subprocess.run([sys.executable, "-m", "pytest", *flags], cwd=tmp_path, check=True)
+    *counted, failing = tc.load(tmp_path / "saved.json").records
+    assert instructions(counted) == pytest.approx([20_000, 1_000_000], rel=0.01)
+    assert failing.simulated is None
+    assert "too slow" in failing.reasons["simulated counts"]
