@@ -33,6 +33,7 @@ SLOW_SECTIONS = [
     "gate_suite",
     "bisecting",
     "explain",
+    "simulated",
     "races",
     "instructions",
     "c_peers",
