@@ -29,6 +29,7 @@ SLOW_SECTIONS = [
     "oracle_gate",
     "constants",
     "intervals",
+    "repeatable",
     "gate",
     "gate_suite",
     "bisecting",

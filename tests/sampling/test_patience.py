@@ -6,8 +6,10 @@ import os
 import pytest
 
 import truecycles as tc
+from truecycles.report.content.conditions import conditions_text
 from truecycles.sampling.instrument import open_instrument
 from truecycles.stats.intervals import process_interval
+from truecycles.stats.pooling import pool_results
 
 CYCLES = 900_000
 
@@ -77,3 +79,9 @@ def test_trying_other_cpus_leaves_the_affinity_as_it_was():
 def test_an_interval_over_processes_reaches_a_second_cluster():
     _, low, high = process_interval(100, [100] * 5 + [170])
     assert (low < 100, high) == (True, 170)
+
+
+def test_a_table_says_what_its_intervals_cover(machine):
+    runs = [timed(machine)[0] for _ in range(3)]
+    assert "intervals cover this run only" in conditions_text(runs)[0]
+    assert "intervals cover 3 processes" in conditions_text([pool_results(runs)])[0]

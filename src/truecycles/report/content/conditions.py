@@ -28,10 +28,11 @@ def phrases_of(result: Result, mean: bool | None = None) -> Phrases:
     several = "processes"
     if {"file", "compiler"} <= result.extra.keys():  # a TC_BENCH block
         gc, unit, several = None, "iteration", "layouts"
+    covered = f"{settings.processes} {several}" if settings.processes > 1 else "this run only"
     return {
         "statistic": "means" if (by_mean(result) if mean is None else mean) else "medians",
         "source": source_label(result),
-        "processes": f"{settings.processes} {several}" if settings.processes > 1 else "",
+        "processes": "" if program else f"intervals cover {covered}",
         "runs": f"{len(result.samples)} runs" if program else "",
         **phrases(per=settings.per, gc=gc, shared_core=result.shared_core, unit=unit),
     }
