@@ -14,7 +14,7 @@ from truecycles.results.naming import distinct
 from truecycles.results.records import Machine, Race, Result, Standing, Sweep
 from truecycles.runners.benchmarking import MoreOptions, make_options, simulator
 from truecycles.runners.judging import compared
-from truecycles.runners.session import measure, sample_rivals, target_names
+from truecycles.runners.session import Apart, find_apart, measure, sample_rivals, target_names
 from truecycles.stats.fitting import fit_sweep
 from truecycles.stats.racing import crossovers, joint_confidence, standing
 from truecycles.stats.ratios import blocks
@@ -74,6 +74,7 @@ def sweep(  # type: ignore[misc]
     A list of targets gives a `Race`: a sweep of each, the winner at each size, and the crossovers. They
     share each size's input, and `names` and `margin` are as for `compare`.
 
+    For a target from `compile`, make_input returns what `tc_size` is to give.
     A statement sees the input as `x` and the size as `n`. A ctypes, cffi or numba function is called
     from C, with a tuple as its arguments. With `fresh`, each call gets an input of its own. The budget
     is for everything together: by default 0.1 s for each size, and in a race 0.2 s for each size and
@@ -87,10 +88,10 @@ def sweep(  # type: ignore[misc]
         raise TypeError("in a sweep, fresh is True or False: make_input makes the inputs")
     if name and (racing or names):
         raise TypeError("name is for one target, and names for a list of them")
-    if any(isinstance(each, Target) for each in given):
+    if any(isinstance(each, Target) and not isinstance(each, Apart) for each in given):
         raise TypeError("pass the C function itself to sweep(), and return its arguments from make_input")
     in_c = list(map(is_native_function, given))
-    if any(in_c) and fresh:
+    if fresh and (any(in_c) or find_apart(given)):
         raise InputError("fresh does not apply to a C function")
     parsed = parse_targets([repr if c else each for each, c in zip(given, in_c, strict=True)])
     items: list[Any] = [each if c else item for each, item, c in zip(given, parsed, in_c, strict=True)]
@@ -140,7 +141,9 @@ def _heats_of_inputs(
             each_call = Fresh(functools.partial(make_input, size)) if options.fresh else None
             space = workspace
             sized: Target
-            if is_native_function(item):
+            if isinstance(item, Apart):
+                sized = item.at_size(data)
+            elif is_native_function(item):
                 sized = native(item, *(data if isinstance(data, tuple) else (data,)))
             elif isinstance(item, Source):
                 space = workspace.with_names({DEFAULT_NAME: data, "n": size})
@@ -229,6 +232,8 @@ def _check(targets: int, options: Options, margin: float) -> None:
 
 
 def _name(item: object) -> str:
+    if isinstance(item, Apart):
+        return item.name
     if is_native_function(item):
         return signature_of(item).name
     return item.text.strip() if isinstance(item, Source) else name_of(item)

@@ -167,6 +167,14 @@ def test_a_python_rival_takes_turns_with_a_block():
     assert comparison.changes[0].typical_ratio > 10
 
 
+def test_a_sweep_sets_the_size():
+    targets = tc.compile(write(CHAIN + "TC_BENCH(fixed) { TC_LOOP rand(); }"))
+    small, large = tc.sweep(targets["chain"], int, [100, 10_000], budget=0.1).results
+    assert large.seconds.min > 10 * small.seconds.min
+    with pytest.raises(tc.InputError, match="takes no size"):
+        tc.sweep(targets["fixed"], int, [1, 2])
+
+
 def test_a_sweep_of_several_is_a_race():
     file = write(CHAIN + "TC_BENCH(long_chain) { size_t n = 30 * tc_size(1); TC_LOOP tc_keep(chain(3, n)); }")
     assert main(["cc", file, "--sweep", "100,400", "--budget", "0.4", "--save", "out.json"]) == 0
