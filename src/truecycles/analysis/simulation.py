@@ -25,7 +25,7 @@ _MOST_STRETCHES = 24
 _MOST_FUNCTIONS = 300
 _FAR_SLOWER = 2.5
 """A busy neighbour on the core does less than this to a sample."""
-_RARE_SHARE = 0.02
+_RARE_SHARE = 0.03
 
 
 class Stretch(NamedTuple):
@@ -82,13 +82,16 @@ def rare_cost(timing: Result) -> tuple[float, int]:
     timing = timing.parts[0] if timing.parts else timing
     samples, usual = timing.samples, median(timing.samples.seconds)
     calls = samples.calls or [samples.batch] * len(samples)
-    excess = [(s - usual) * n for s, n in zip(samples.seconds, calls, strict=True) if s > _FAR_SLOWER * usual]
-    if len(excess) < 2 or not usual:
+    pairs = list(zip(samples.seconds, calls, strict=True))
+    excess = sorted(((s - usual) * n for s, n in pairs if s > _FAR_SLOWER * usual), reverse=True)
+    ordinary = sum(s * n for s, n in pairs) - sum(excess)
+    if len(excess) < 2 or ordinary <= 0:
         return 0, 0
+    # The target's own are alike, where the machine's stalls are of every size.
+    alike, count = max((count * each, count) for count, each in enumerate(excess[1:], 2))
     # Samples hold the time that other processes took too, which the mean leaves out.
-    share = min(sum(excess) / (usual * sum(calls)), timing.seconds.mean / usual - 1)
-    dearest = max(sum(each >= sum(excess) / len(excess) for each in excess), 1)
-    return (share, 4 * sum(calls) // dearest) if share > _RARE_SHARE else (0, 0)
+    share = min(alike / ordinary, timing.seconds.mean * sum(calls) / ordinary - 1)
+    return (share, 4 * sum(calls) // count) if share > _RARE_SHARE else (0, 0)
 
 
 def with_counts(

@@ -13,6 +13,7 @@ from truecycles.options import Options
 from truecycles.runners.workers.protocol import Countable, CountCalls, Ready
 from truecycles.targets.base import Call, Target
 
+_FEWEST_WITH_LEAD = 3
 _WARM_UP_CALLS = 10
 """CPython specialises a function within this many."""
 
@@ -36,14 +37,19 @@ def serve_counts(ask: Callable[[Struct], Any], targets: Sequence[Target], option
         while isinstance(order, CountCalls):
             target = targets[order.target]
             if target is not current:
+                _filling = None  # or it would leave new holes
                 gc.collect(1)
                 current, _filling = target, _core.fill_heap()
             for prepare in target.batch, target.empty_batch:
+                # A call just before takes back the caches and free lists that the messages have used.
+                lead = prepare(1) if order.calls >= _FEWEST_WITH_LEAD and not options.batch else None
                 call = prepare(order.calls)
                 (gc.enable if options.gc else gc.disable)()
+                if lead:
+                    _make(lead)
                 _core.dump_call(*call)
                 gc.disable()  # so that only the target's own allocations start a collection
-                del call
+                del call, lead
             order = ask(Ready())
     finally:
         _core.set_instrumented(False)
