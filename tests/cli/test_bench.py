@@ -42,7 +42,7 @@ def test_a_comparison_prints_a_markdown_table_and_a_verdict(bench):
         "",
         "- `spend(n * 1.5)` against `spend(n)` is slower: +50.00% in time (95% interval +50.00% to +50.00%)",
         "",
-        "Core cycles per call, estimated at 3.00 GHz; GC on.",
+        "Core cycles per call, estimated at 3.00 GHz; intervals cover this run only; GC on.",
     ]
 
 
