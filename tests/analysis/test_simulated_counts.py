@@ -108,7 +108,7 @@ def test_a_periodic_cost_is_counted_within_the_stated_error(period, tmp_path):
     assert abs(result.simulated["instructions"] - 7500) <= max(result.simulation.error, 7500 * 0.0005) < 150
 
 
-def test_a_rare_cost_that_the_timing_saw_gets_more_calls(tmp_path, machine):
+def test_a_rare_cost_that_the_timing_saw_gets_more_calls(tmp_path, machine, seeded):
     calls = iter(range(10**9))
     timing = tc.bench(lambda: machine.spend(30_000 + 6_000_000 * (next(calls) % 400 == 399)))
     share, needed = rare_cost(timing)

@@ -11,6 +11,8 @@ from truecycles.sampling.instrument import open_instrument
 from truecycles.stats.intervals import process_interval
 from truecycles.stats.pooling import pool_results
 
+pytestmark = pytest.mark.usefixtures("seeded")
+
 CYCLES = 900_000
 
 
