@@ -77,6 +77,7 @@ class Callgrind:
             *(shutil.which("valgrind") or "valgrind", "--tool=callgrind", "--command-line-only=yes", "-v"),
             *("--vgdb=no", "--cache-sim=yes", "--branch-sim=yes", *_CACHES),
             *("--compress-strings=no", "--dump-line=no", "--separate-recs=1"),
+            "--skip-plt=no",  # or what the stubs cost would outlive a request to zero the counts
             *(f"--callgrind-out-file={folder}/counts.%p", f"--log-file={folder}/{_LOG}.%p"),
             *(children if whole else ["--instr-atstart=no"]),
         ]
@@ -139,7 +140,7 @@ def _own_costs(text: str) -> Iterator[tuple[tuple[str, str], int]]:
         r"^(?:calls=.*\n.*|(fn|ob)=(.*)|[-+*\d]\w* (\d+))", text, re.MULTILINE
     ):
         if key == "fn":
-            name = value
+            name = "(no symbol)" if value.startswith("0x") else value
         elif key == "ob":
             library = os.path.basename(value)
         elif cost:
