@@ -5,6 +5,7 @@ import pickle
 import sys
 import traceback
 
+from truecycles import _core
 from truecycles.errors import InputError
 from truecycles.results.labels import encodable
 from truecycles.runners.workers.counting import serve_counts
@@ -26,6 +27,7 @@ def main(arguments: list[str]) -> None:
     sys.path[:] = pickle.loads(shipment.path)
     try:
         recipe: Recipe = pickle.loads(shipment.recipe)
+        _filling = _core.fill_heap()  # so that the setup lays its data out alike in every run
         recipe.cook(lambda targets: serve_counts(ask, targets, recipe.options))
     except BaseException as error:  # noqa: BLE001 (the parent reports it)
         message = str(error) if isinstance(error, InputError) else traceback.format_exc()
