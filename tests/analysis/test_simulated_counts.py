@@ -139,6 +139,11 @@ def test_verdicts(after, error, expected):
     assert simulated_change(counted(100_000), counted(after, error=error), 0.001).verdict == expected
 
 
+def test_a_few_instructions_of_python_code_may_be_luck():
+    verdicts = [simulated_change(counted(200, grain=g), counted(208), 0.01).verdict for g in (0, 24)]
+    assert verdicts == ["more", "inconclusive"]
+
+
 @pytest.mark.parametrize(
     ("facts", "said"),
     [

@@ -126,3 +126,34 @@ def test_pytest_counts_each_test_with_its_fixtures(built, tmp_path, monkeypatch)
     assert instructions(counted) == pytest.approx([20_000, 1_000_000], rel=0.01)
     assert failing.simulated is None
     assert "too slow" in failing.reasons["simulated counts"]
+
+
+BLOCKS = """
+#include "truecycles_bench.h"
+TC_BENCH(spin) {{ TC_LOOP {{ long steps = {}; __asm__ volatile("{}" : "+r"(steps) : : "cc"); }} }}
+TC_BENCH(nothing) {{ TC_LOOP {{ tc_clobber(); }} }}
+"""
+
+
+def test_c_blocks_share_a_process(tmp_path, capfd):
+    (tmp_path / "blocks.c").write_text(BLOCKS.format(1000, STEP))
+    assert main(["cc", str(tmp_path / "blocks.c"), "--simulate", "--json", "--budget", "0.02"]) == 0
+    records = json.loads(capfd.readouterr().out)["record"]["records"]
+    found = {record["name"]: record["simulated"]["instructions"] for record in records}
+    assert found == pytest.approx({"spin": 2003, "nothing": 2}, abs=2)
+
+
+def test_the_gate_gives_the_change_and_goes_by_time(built, project, capfd):
+    library = "import ctypes\nspin = ctypes.CDLL({!r}).spin\ndef work(): machine.spend(100_000); spin({})"
+    project.write("library.py", library.format(str(built / "spin.so"), 100_000))
+    project.write("test_it.py", "import library\ndef test_work(benchmark): benchmark(library.work)")
+    project.commit()
+    project.write("library.py", library.format(str(built / "spin.so"), 150_000))
+    assert main(["gate", "HEAD", "--simulate", "--json", "--save", "saved.json"]) == 0
+    (finding,) = json.loads(capfd.readouterr().out)["findings"]
+    change = finding["simulated"]
+    assert (finding["verdict"], change["verdict"]) == ("pass", "more")
+    assert change["after"] - change["before"] == pytest.approx(100_000, rel=0.01)
+    before, after = tc.load("saved.json").records[0].results
+    assert instructions([before, after]) == [change["before"], change["after"]]
+    assert (before.machine.dirty, after.machine.dirty) == (False, True)

@@ -52,17 +52,6 @@ static PyObject *py_set_instrumented(PyObject *TC_UNUSED(module), PyObject *on)
     Py_RETURN_NONE;
 }
 
-static PyObject *py_dump_call(PyObject *TC_UNUSED(module), PyObject *args)
-{
-    PyObject *function, *arguments;
-    if (!PyArg_ParseTuple(args, "OO!:dump_call", &function, &PyTuple_Type, &arguments))
-        return NULL;
-    request(ZERO_COUNTS);
-    PyObject *value = PyObject_Call(function, arguments, NULL);
-    request(DUMP_COUNTS);
-    return value;
-}
-
 /* The blocks that fill a heap's holes. Each holds the address of the one before. */
 typedef struct {
     void *objects, *chunks;
@@ -72,6 +61,8 @@ typedef struct {
 #define POOL_HEADER 48
 #define LARGEST_SMALL 512
 #define MOST_FOR_A_SIZE (2 << 20)
+#define MOST_STRAYS 2000
+#define ROOM 12
 
 static uintptr_t hold(void **last, void *block)
 {
@@ -147,6 +138,36 @@ static PyObject *py_fill_heap(PyObject *TC_UNUSED(module), PyObject *TC_UNUSED(a
         fill_pools(filling, size);
     fill_chunks(filling);
     return capsule;
+}
+
+/* A block freed into a full pool is the next one to be given out, and that pool then fills and opens again at
+ * every use, which costs more. So take such blocks, until a pool with room comes first. */
+static void take_strays(void **held, size_t size)
+{
+    uintptr_t pool = 0;
+    int in_a_row = 0;
+    for (int taken = 0; taken < MOST_STRAYS && in_a_row <= ROOM; taken++) {
+        uintptr_t own = hold(held, PyObject_Malloc(size)) / POOL_BYTES;
+        in_a_row = own == pool ? in_a_row + 1 : 1;
+        pool = own;
+    }
+    for (void *block; --in_a_row > 0 && (block = *held); PyObject_Free(block))
+        *held = *(void **)block;
+}
+
+static PyObject *py_dump_call(PyObject *TC_UNUSED(module), PyObject *args)
+{
+    PyObject *function, *arguments;
+    if (!PyArg_ParseTuple(args, "OO!:dump_call", &function, &PyTuple_Type, &arguments))
+        return NULL;
+    void *strays = NULL;
+    for (size_t size = 16; size <= LARGEST_SMALL; size += 16)
+        take_strays(&strays, size);
+    request(ZERO_COUNTS);
+    PyObject *value = PyObject_Call(function, arguments, NULL);
+    request(DUMP_COUNTS);
+    release(strays, PyObject_Free);
+    return value;
 }
 
 static PyMethodDef functions[] = {

@@ -142,7 +142,7 @@ def _own_costs(text: str) -> Iterator[tuple[tuple[str, str], int]]:
         if key == "fn":
             name = "(no symbol)" if value.startswith("0x") else value
         elif key == "ob":
-            library = os.path.basename(value)
+            library = "(unknown)" if value == "???" else os.path.basename(value)
         elif cost:
             yield (name, library), int(cost)
 

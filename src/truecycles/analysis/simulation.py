@@ -100,6 +100,7 @@ def with_counts(
     callgrind: Callgrind,
     packages: Mapping[str, str],
     ignore: Sequence[str] = (),
+    grain: float = 0,
 ) -> Result:
     """The result with its `simulated` and `simulation`."""
     calls, per = sum(stretch.calls for stretch in stretches), result.settings.per
@@ -113,6 +114,7 @@ def with_counts(
     simulation = Simulation(
         calls=calls,
         error=error and error / per,
+        grain=grain / per,
         valgrind=version,
         instruction_set=offered,
         libraries={**checksums({file for each in stretches for file in each.full.files}), **packages},

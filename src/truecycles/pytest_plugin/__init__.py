@@ -41,7 +41,7 @@ def pytest_load_initial_conftests(
     yield
     manager = early_config.pluginmanager
     loaded = {getattr(plugin, "__name__", None): plugin for _, plugin in manager.list_name_plugin()}
-    if loaded.keys() & {_PYTEST_BENCHMARK, _CODSPEED} and not early.truecycles:
+    if loaded.keys() & {_PYTEST_BENCHMARK, _CODSPEED} and not (early.truecycles or early.truecycles_simulate):
         return
     from truecycles.pytest_plugin import hooks
     from truecycles.pytest_plugin.session import Session

@@ -28,6 +28,8 @@ class Simulation(Struct, frozen=True, kw_only=True):
     """The calls, or a program's runs, that were counted."""
     error: Amount | None = None
     """Half the 95% interval of the instructions, where calls differ. None after a single stretch of calls."""
+    grain: Amount = 0
+    """A difference up to this may be luck in the heap, however small the whole count."""
     valgrind: str = ""
     instruction_set: str = ""
     """What Valgrind offered, from which libraries choose their code."""

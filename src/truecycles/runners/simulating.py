@@ -36,6 +36,8 @@ from truecycles.targets.recipes import Recipe
 R = TypeVar("R", bound=Record)
 
 _MOST_ROUNDS = 8
+_PYTHON_GRAIN = 24
+"""Instructions in a call that may come or go with the state of Python's allocator."""
 _ERROR_BYTES = 2000
 
 
@@ -100,7 +102,8 @@ def count_targets(
             stretches = list(map(counter(target), [largest] * min(offer.rounds, _MOST_ROUNDS)))
         else:
             stretches = count_stretches(counter(target), largest, rare_cost(result)[1])
-        counted.append(with_counts(result, stretches, callgrind, offer.packages, ignore))
+        grain = _PYTHON_GRAIN * offer.interpreted[target]
+        counted.append(with_counts(result, stretches, callgrind, offer.packages, ignore, grain))
     return counted
 
 

@@ -32,18 +32,19 @@ def simulated_change(before: Result, after: Result, margin: float) -> SimulatedC
     if old is None or new is None or not (before.simulation and after.simulation):
         return None
     errors = before.simulation.error or 0, after.simulation.error or 0
-    grain = 0.5 / before.settings.per  # less than one instruction in a call is none
+    least = 0.5 / before.settings.per  # less than one instruction in a call is none
     ratio = low = high = None
-    if min(old, new) > grain:
+    if min(old, new) > least:
         half = math.hypot(errors[0] / old, errors[1] / new, REPEATABILITY)
         ratio, low, high = (bounded_exp(math.log(new / old) + side * half) for side in (0, -1, 1))
         found = WORDS.get(verdict(ratio, low, high, margin), "inconclusive")
-    elif max(old, new) <= grain:
+    elif max(old, new) <= least:
         found = "same"
     else:
         found = "inconclusive" if abs(new - old) <= sum(errors) else "more" if new > old else "less"
     partial = any(warning.code == PARTIAL for warning in before.warnings + after.warnings)
-    if before.settings.per != after.settings.per or (partial and found == "same"):
+    lucky = abs(new - old) <= max(before.simulation.grain, after.simulation.grain)
+    if before.settings.per != after.settings.per or (partial if found == "same" else lucky):
         found = "inconclusive"
     moved = Counter[tuple[str, str]]()
     if before.simulation.functions and after.simulation.functions:

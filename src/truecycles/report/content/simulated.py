@@ -54,7 +54,7 @@ def simulated_changes(
 
 
 def moved_functions(name: Verbatim, change: SimulatedChange | None) -> Iterator[Block]:
-    if change and change.functions and change.verdict != "same":
+    if change and change.functions and change.verdict in ("more", "less"):
         cells = [("-" if own < 0 else "+") + format_count(abs(own)) for *_, own in change.functions]
         yield Note("heading", name, ", change by native function:")
         yield Table(

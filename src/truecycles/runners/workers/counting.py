@@ -12,6 +12,7 @@ from truecycles import _core
 from truecycles.options import Options
 from truecycles.runners.workers.protocol import Countable, CountCalls, Ready
 from truecycles.targets.base import Call, Target
+from truecycles.targets.python import LoopTarget
 
 _FEWEST_WITH_LEAD = 3
 _WARM_UP_CALLS = 10
@@ -27,9 +28,10 @@ def serve_counts(ask: Callable[[Struct], Any], targets: Sequence[Target], option
         for _ in range(_WARM_UP_CALLS):
             _make(target.empty_batch(1))
     largest = [_largest_batch(target, options) for target in targets]
+    interpreted = [isinstance(target, LoopTarget) for target in targets]
     gc.collect()
     order, current = (
-        ask(Countable(os.getpid(), largest, options.rounds, _packages(), [*options.ignore])),
+        ask(Countable(os.getpid(), largest, interpreted, options.rounds, _packages(), [*options.ignore])),
         None,
     )
     _core.set_instrumented(True)

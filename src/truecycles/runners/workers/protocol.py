@@ -65,6 +65,7 @@ class Countable(Struct, tag=True):
     process: int
     largest: list[int]
     """The most calls in a batch of each."""
+    interpreted: list[bool]
     rounds: int | None
     packages: dict[str, str]
     ignore: list[str]
