@@ -6,8 +6,9 @@
 #include "core.h"
 
 #include <stdlib.h>
-#ifdef __GLIBC__
+#ifdef __linux__
 #include <dlfcn.h>
+#include <sys/mman.h>
 #endif
 
 #define CALLGRIND(number) (((uint64_t)'C' << 24 | (uint64_t)'T' << 16) + (number))
@@ -61,6 +62,8 @@ typedef struct {
 #define POOL_HEADER 48
 #define LARGEST_SMALL 512
 #define MOST_FOR_A_SIZE (2 << 20)
+#define ARENA_BYTES ((size_t)1 << 20)
+#define MOST_FOR_ARENAS (64 << 20)
 #define MOST_STRAYS 2000
 #define ROOM 12
 
@@ -71,6 +74,47 @@ static uintptr_t hold(void **last, void *block)
         *last = block;
     }
     return (uintptr_t)block;
+}
+
+#ifdef __linux__
+static size_t arenas_mapped;
+
+static void *map_aligned(void *TC_UNUSED(context), size_t size)
+{
+    size_t slack = size == ARENA_BYTES ? size : 0; /* Python's frame stacks come from here too */
+    char *start = mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED || !slack)
+        return start == MAP_FAILED ? NULL : start;
+    size_t before = -(uintptr_t)start % size;
+    if (before)
+        munmap(start, before);
+    munmap(start + before + size, slack - before);
+    arenas_mapped++;
+    return start + before;
+}
+
+static void unmap(void *TC_UNUSED(context), void *start, size_t size) { munmap(start, size); }
+#endif
+
+/* An arena that straddles a multiple of its size frees faster on one side than on the other. So under Valgrind
+ * new ones are aligned, and this uses up the old ones. The setter is outside the stable ABI. */
+static void fill_arenas(Filling *filling)
+{
+#ifdef __linux__
+    typedef struct {
+        void *context;
+        void *(*map)(void *, size_t);
+        void (*unmap)(void *, void *, size_t);
+    } Mapper;
+    void (*set_mapper)(Mapper *) = (void (*)(Mapper *))dlsym(RTLD_DEFAULT, "PyObject_SetArenaAllocator");
+    if (!set_mapper || !request(IS_RUNNING))
+        return;
+    set_mapper(&(Mapper){NULL, map_aligned, unmap});
+    for (size_t taken = 0, old = arenas_mapped; old == arenas_mapped && taken < MOST_FOR_ARENAS; taken += LARGEST_SMALL)
+        hold(&filling->objects, PyObject_Malloc(LARGEST_SMALL));
+#else
+    (void)filling;
+#endif
 }
 
 /* Once a whole pool has come in a row, none is partly used. One more block keeps the next pool open. */
@@ -134,6 +178,7 @@ static PyObject *py_fill_heap(PyObject *TC_UNUSED(module), PyObject *TC_UNUSED(a
         free(filling);
         return NULL;
     }
+    fill_arenas(filling);
     for (size_t size = 16; size <= LARGEST_SMALL; size += 16)
         fill_pools(filling, size);
     fill_chunks(filling);
