@@ -50,7 +50,7 @@ def count_session(
                     outcomes[test] = count_test(worker, order, worker.callgrind, timings[test])
                 worker.send(Leave())
         except InputError as error:
-            outcomes |= dict.fromkeys(blamed, str(error))
+            outcomes |= dict.fromkeys(blamed, str(error).partition("\n")[0].rstrip(":") + ".")
     return outcomes
 
 
