@@ -7,7 +7,7 @@ BUILD_INPUTS := pyproject.toml setup.py $(wildcard src/truecycles/_native/* src/
 .PHONY: run test lint benchmarks test-platforms test-sanitized test-package test-wheels peers clean
 
 run: $(VENV)/.with-report
-	$(BIN)/truecycles bench -s "import json; d = {str(i): i for i in range(50)}" "json.dumps(d)" "json.dumps(d, indent=2)"
+	$(BIN)/truecycles bench -s "import json; d = {str(i): i for i in range(50)}" "json.dumps(d)" "json.dumps(d, ensure_ascii=False)"
 
 test: $(VENV)/.with-test
 	$(BIN)/python -m pytest $(ARGS)

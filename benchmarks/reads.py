@@ -14,7 +14,7 @@ _MAIN_JOB = [
     "-s",
     "import json; d = {str(i): i for i in range(50)}",
     "json.dumps(d)",
-    "json.dumps(d, indent=2)",
+    "json.dumps(d, ensure_ascii=False)",
 ]
 
 
