@@ -7,6 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
+
+from truecycles.stats.intervals import process_interval
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,15 @@ class Figure:
 
 # It ends by itself if the benchmark is killed.
 _SPIN = "import os\nparent = os.getppid()\nwhile os.getppid() == parent: sum(range(100_000))"
+
+
+def covered_in_groups(medians: list[float], processes: int) -> list[bool]:
+    """For each group of that many processes, whether its interval holds the median of all."""
+    groups = (
+        medians[start : start + processes] for start in range(0, len(medians) - processes + 1, processes)
+    )
+    intervals = (process_interval(median(group), group) for group in groups)
+    return [low <= median(medians) <= high for _, low, high in intervals]
 
 
 def commit_all(root: Path) -> None:

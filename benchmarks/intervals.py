@@ -8,9 +8,8 @@ from contextlib import nullcontext
 from statistics import median, stdev
 
 import truecycles as tc
-from benchmarks.figures import Figure, busy
+from benchmarks.figures import Figure, busy, covered_in_groups
 from benchmarks.workloads import REAL, namespace
-from truecycles.stats.intervals import process_interval
 
 _PROCESSES = 5
 
@@ -58,10 +57,7 @@ def _absolute_coverage(runs: list[dict], label: str) -> Figure:
         medians = [run[name]["cycles"] for run in runs]
         truth = median(medians)
         single += [run[name]["low"] <= truth <= run[name]["high"] for run in runs]
-        for start in range(0, len(runs) - _PROCESSES + 1, _PROCESSES):
-            group = medians[start : start + _PROCESSES]
-            _, low, high = process_interval(median(group), group)
-            pooled.append(low <= truth <= high)
+        pooled += covered_in_groups(medians, _PROCESSES)
     return Figure(
         f"Coverage of cycles by {_PROCESSES} processes, {label}",
         f"{sum(pooled)} of {len(pooled)}",

@@ -10,8 +10,7 @@ from statistics import median
 
 import msgspec
 
-from benchmarks.figures import Figure
-from truecycles.stats.intervals import process_interval
+from benchmarks.figures import Figure, covered_in_groups
 
 WORKLOADS = {
     "generator": ("data = list(range(1000))", "sum(x * x for x in data)"),
@@ -46,10 +45,7 @@ def figures(repeats: int) -> Iterator[Figure]:
         everyone = [run[1] for run in runs]
         truth = median(everyone)
         single += [low <= truth <= high for *_, low, high in runs]
-        for start in range(0, repeats - _PROCESSES + 1, _PROCESSES):
-            group = everyone[start : start + _PROCESSES]
-            _, low, high = process_interval(median(group), group)
-            pooled.append(low <= truth <= high)
+        pooled += covered_in_groups(everyone, _PROCESSES)
     yield Figure(
         f"The interval of {_PROCESSES} processes covers the median of all",
         f"{sum(pooled)} of {len(pooled)}",

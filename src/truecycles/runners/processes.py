@@ -20,7 +20,7 @@ from truecycles.runners.judging import compared
 from truecycles.runners.session import target_names
 from truecycles.runners.workers.jobs import Done, Failed, Job
 from truecycles.runners.workers.pacing import take_turns
-from truecycles.runners.workers.protocol import TurnReport, pipes_for_workers, python_command
+from truecycles.runners.workers.protocol import TurnReport, last_output, pipes_for_workers, python_command
 from truecycles.sampling.sampler import Sampled
 from truecycles.stats.memory_change import pool_memory, with_memory_changes
 from truecycles.stats.pooling import pool_results
@@ -31,7 +31,6 @@ from truecycles.validity.interference import Cause
 from truecycles.validity.transfer import always_differ
 
 _WORKER = "truecycles.runners.workers.statements"
-_ERROR_BYTES = 4000
 
 
 def bench_in_processes(statement: object, options: Options, names: Sequence[str] | None) -> Result:
@@ -117,8 +116,7 @@ class _StatementWorker:
             raise InputError(f"a measuring process ended with status 2:\n{report.message.strip()}")
         if report is None:
             status = self._process.wait()
-            self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _ERROR_BYTES))
-            message = self._errors.read().decode(errors="replace").strip()
+            message = last_output(self._errors)
             raise InputError(f"a measuring process ended with status {status}:\n{message}")
         return report
 

@@ -6,10 +6,17 @@ from pathlib import Path
 from types import FrameType, TracebackType
 
 import truecycles
+from truecycles.errors import InputError
 from truecycles.targets.python import LOOP_FILENAME
 
 _USER_FILES = ("<statement", "<setup>", "<fresh>", "<wait>")
 _OUR_FOLDER = str(Path(truecycles.__file__).parent)
+
+
+def failure_text(error: BaseException) -> str:
+    """What a worker tells its parent of an error."""
+    own = str(error) if isinstance(error, InputError) else "".join(traceback.format_exception(error))
+    return user_traceback(error) or own
 
 
 def user_traceback(error: BaseException) -> str | None:

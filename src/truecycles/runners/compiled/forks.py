@@ -13,10 +13,9 @@ from typing import Any
 
 from truecycles.errors import InputError
 from truecycles.runners.workers.jobs import Done, Failed
-from truecycles.runners.workers.protocol import Pipes, TurnReport, ending, python_command
+from truecycles.runners.workers.protocol import Pipes, TurnReport, ending, last_output, python_command
 from truecycles.text import printable
 
-_ERROR_BYTES = 4000
 _server: ContextVar[socket.socket | None] = ContextVar("server", default=None)
 
 
@@ -76,11 +75,11 @@ class ForkedWorker:
     def receive(self) -> Any:
         answered = self._poll.poll(min(1000 * (self._timeout + self._busy), 2**31 - 1))
         report = self._pipes.receive() if answered else None
-        if isinstance(report, Done) and (said := self._said()):
+        if isinstance(report, Done) and (said := last_output(self._errors)):
             print(printable(said, keep="\n\t"), file=sys.stderr)
         if report is not None and not isinstance(report, Failed):
             return report
-        status, said = self._end(), self._said()
+        status, said = self._end(), last_output(self._errors)
         if report:
             fate = f"failed: {report.message.strip()}"
         elif not answered:
@@ -88,10 +87,6 @@ class ForkedWorker:
         else:
             fate = ending(status, said)
         raise BenchmarkFailed(f"{self._target.name} {fate}\n{said}".strip(), self._target)
-
-    def _said(self) -> str:
-        self._errors.seek(max(0, self._errors.seek(0, os.SEEK_END) - _ERROR_BYTES))
-        return self._errors.read().decode(errors="replace").strip()
 
     def _end(self) -> int:
         pid, self._pid = self._pid, 0

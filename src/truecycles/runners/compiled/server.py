@@ -11,16 +11,15 @@ import resource
 import signal
 import socket
 import sys
-import traceback
 from typing import NoReturn
 
 from truecycles.counters.clock.probe import calibrated_probe
-from truecycles.errors import InputError
 from truecycles.results.labels import encodable
 from truecycles.runners.compiled.loops import LoopJob, LoopParent, measure_loop
 from truecycles.runners.workers.jobs import Done, Failed
 from truecycles.runners.workers.protocol import Pipes, TurnOrder
 from truecycles.sampling.machine import this_machine
+from truecycles.targets.tracebacks import failure_text
 
 
 def serve(requests: socket.socket) -> None:
@@ -61,8 +60,7 @@ def _work(incoming: int, outgoing: int, errors: int) -> NoReturn:
                 parent = LoopParent(pipes, lambda: job) if job.takes_turns else None
                 pipes.send(Done(measure_loop(job, parent), b""))
             except Exception as error:  # noqa: BLE001 (the parent reports it)
-                message = str(error) if isinstance(error, InputError) else traceback.format_exc()
-                pipes.send(Failed(encodable(message)))
+                pipes.send(Failed(encodable(failure_text(error))))
     finally:
         os._exit(0)
 

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from typing import IO, Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -18,6 +18,8 @@ from truecycles.results.profiles import OwnTimes
 from truecycles.sampling.turns import Lap, Pace, Turn
 
 T = TypeVar("T")
+
+_OUTPUT_BYTES = 4000
 
 
 class WarmUp(Struct, tag=True):
@@ -113,10 +115,21 @@ class Pipes(Generic[T]):
         line = self._incoming.readline()
         return self._decode(line) if line.endswith(b"\n") else None
 
+    def ask(self, report: Struct) -> Any:
+        """For a worker: the parent's next order."""
+        self.send(report)
+        return self.receive() or os._exit(1)  # the parent has gone
+
     def close(self) -> None:
         for pipe in self._incoming, self._outgoing:
             with contextlib.suppress(OSError):
                 pipe.close()
+
+
+def last_output(file: IO[bytes]) -> str:
+    """The end of what a worker has printed to this file."""
+    file.seek(max(0, file.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
+    return file.read().decode(errors="replace").strip()
 
 
 def ending(status: int, output: str) -> str:

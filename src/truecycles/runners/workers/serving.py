@@ -30,8 +30,7 @@ class Parent:
         self._pinned: tuple[set[int], set[int]] | None = None
 
     def ask(self, report: Struct) -> Any:
-        self._pipes.send(report)
-        return self._pipes.receive() or os._exit(1)  # the parent has gone
+        return self._pipes.ask(report)
 
     def serve(self, contender: Contender) -> None:
         order = self.ask(Ready())

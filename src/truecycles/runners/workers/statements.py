@@ -2,16 +2,14 @@
 
 import json
 import sys
-import traceback
 
-from truecycles.errors import InputError
 from truecycles.options import Options
 from truecycles.results.labels import encodable
 from truecycles.runners.session import measure_code
 from truecycles.runners.workers.jobs import Done, Failed, Job
 from truecycles.runners.workers.protocol import Pipes, TurnOrder, inherited_descriptors
 from truecycles.runners.workers.serving import Parent
-from truecycles.targets.tracebacks import user_traceback
+from truecycles.targets.tracebacks import failure_text
 from truecycles.validity.transfer import packed
 
 
@@ -24,8 +22,7 @@ def main(arguments: list[str]) -> None:
     try:
         pipes.send(_work(job, Parent(pipes, compares_values=True)))
     except BaseException as error:  # noqa: BLE001 (the parent reports it)
-        message = str(error) if isinstance(error, InputError) else traceback.format_exc()
-        pipes.send(Failed(encodable(user_traceback(error) or message)))
+        pipes.send(Failed(encodable(failure_text(error))))
 
 
 def _work(job: Job, parent: Parent) -> Done:
