@@ -27,6 +27,7 @@ CONSTANTS: dict[str, tuple[object, Callable[[cases.Machine], float]]] = {
     "OUTPACED": (0, cases.error_after_a_jit),
     "_MAX_RESTARTS": (0, cases.error_after_a_jit),
     "CONTROL_SECONDS": ((math.inf, 0), cases.error_with_interrupts),
+    "_MOST_LATE_CONTROLS": (10**9, cases.seconds_after_the_last_turn),
     "WARM_INPUT_BYTES": (2**60, cases.error_with_fresh_inputs),
     "_FEWEST_FRESH_CALLS": (1, cases.error_with_large_fresh_inputs),
     "ODD_LEADS": (0, cases.error_with_a_cost_in_every_other_call),

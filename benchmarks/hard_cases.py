@@ -13,8 +13,10 @@ from types import SimpleNamespace
 import pytest
 
 import truecycles as tc
+from truecycles.options import Options
+from truecycles.runners.session import measure_code
 from truecycles.sampling.sampler import Sampler
-from truecycles.sampling.turns import Lap, Pace
+from truecycles.sampling.turns import Lap, Pace, Turn
 from truecycles.stats.stopping import Schedule
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
@@ -342,3 +344,17 @@ def turns_between_processes(m):
     sampler.warm_up()
     sampler.take_rounds()
     return len(taken)
+
+
+def seconds_after_the_last_turn(m):
+    """In a worker."""
+    ended = []
+
+    def serve(track):
+        track.warm_up(0)
+        for _ in range(600):
+            track.take(Turn(1))
+        ended.append(m.now())
+
+    measure_code([m.work(3e6)], Options(), turns=SimpleNamespace(serve=serve, compares_values=False))
+    return m.now() - ended[0]

@@ -183,15 +183,17 @@ def run_here(
             with watch.first_call(track) if watch else nullcontext(), inspection.first_call(track):
                 yield
 
-        tracks = [Track(t, instrument, options, around_first, keep_last=len(targets) == 1) for t in targets]
+        alone, paced = len(targets) == 1, bool(turns)
+        tracks = [Track(t, instrument, options, around_first, keep_last=alone, paced=paced) for t in targets]
         outcome = None
         if turns:
             turns.serve(tracks[0])
             _finish_alone(tracks[0], options)
+            tracks[0].add_late_controls()
         elif sample:
             outcome = sample(tracks)
         else:
-            waits = options.budget is None and len(tracks) == 1 and not instrument.probe.doubt
+            waits = options.budget is None and alone and not instrument.probe.doubt
             goes_on = Patience(tracks[0]).goes_on if waits else None
             sampler = Sampler(tracks, schedule, instrument.now, instrument.pause, goes_on=goes_on)
             sampler.warm_up()

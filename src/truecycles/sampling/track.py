@@ -25,6 +25,7 @@ STILL_WARMING = 0.8
 OUTPACED = 0.4
 """Less than a busy SMT sibling can explain by going idle."""
 CONTROL_SECONDS = (150e-6, 4e-3)
+_MOST_LATE_CONTROLS = 32
 WARM_INPUT_BYTES = 256 * 2**10
 """A batch of fresh inputs this small is still in the cache, as a single new input would be."""
 _FEWEST_FRESH_CALLS = 16
@@ -47,8 +48,13 @@ class Track:
         around_first: Callable[["Track"], AbstractContextManager[None]],
         *,
         keep_last: bool = False,
+        paced: bool = False,
     ) -> None:
-        """With `keep_last`, exact-count mode keeps the last call's value too."""
+        """With `keep_last`, exact-count mode keeps the last call's value too.
+
+        One that is `paced` from another process keeps its control chains for `add_late_controls`.
+        """
+        self._paced = paced
         self.target = target
         self.instrument = instrument
         self.exact = options.rounds is not None
@@ -255,6 +261,15 @@ class Track:
         self.first_seconds = cost_of(reading, self.instrument) / self.instrument.tick_hz
         self.instrument.children.follow()
 
+    def add_late_controls(self) -> None:
+        """Between processes, a chain can make the turn after it a tenth slower. So these follow the last."""
+        due = [sample for index, sample in enumerate(self.samples) if self._has_control(index)]
+        for sample in due[:_MOST_LATE_CONTROLS]:
+            sample.control = self.instrument.read_control(self.control_loops)
+
+    def _has_control(self, index: int) -> bool:
+        return self.control_loops > 0 and (index < 8 or index % 3 == 0)
+
     def _add_control(self, sample: Sample) -> None:
         instrument, (shortest, longest), work = self.instrument, CONTROL_SECONDS, sample.work
         if not self._taken:
@@ -265,7 +280,7 @@ class Track:
                 probe = instrument.probe
                 hz = max(probe.multiply_hz(work.multiplies_before), probe.multiply_hz(work.multiplies_after))
                 self.control_loops = round(min(seconds, longest) * hz / probe.cycles_per_multiply_loop)
-        if self.control_loops and (self._taken < 8 or self._taken % 3 == 0):
+        if self._has_control(self._taken) and not self._paced:
             sample.control = instrument.read_control(self.control_loops)
         self._taken += 1
 
