@@ -1,5 +1,6 @@
 """The gate's statistics, on made-up pairs."""
 
+import itertools
 import math
 import random
 
@@ -42,17 +43,17 @@ def test_the_trimmed_interval_agrees_with_scipy(count):
 
 @pytest.fixture
 def simulate(machine):
-    """Runs one benchmark of five to its finding, with each pair off by `noise()`."""
+    """Runs one benchmark of a suite to its finding, with each pair off by `noise()`."""
     base = tc.bench(lambda: machine.spend(30_000), rounds=2, batch=1)
 
-    def simulate(change, noise, most=30):
+    def simulate(change, noise, most=30, benchmarks=5):
         evidence = gating.Evidence("name", 0.02, UNEVEN)
         for _ in range(most):
             factor = (1 + change) * math.exp(noise())
             evidence.add(base, base, Block(1e-5, 1, 1e-5 * factor, 1, math.log(factor)))
-            if finding := evidence.early_finding(5):
+            if finding := evidence.early_finding(benchmarks):
                 return finding
-        return evidence.last_finding(5)
+        return evidence.last_finding(benchmarks)
 
     return simulate
 
@@ -62,6 +63,23 @@ def test_a_clear_answer_stops_at_the_first_look(simulate):
     for change, verdict in (0, "pass"), (0.1, "regression"):
         finding = simulate(change, lambda: shuffler.gauss(0, 0.002))
         assert (finding.verdict, finding.pairs) == (verdict, gating.LOOKS[0])
+
+
+def test_a_large_suite_asks_more_of_an_alarm_but_not_of_a_pass(simulate):
+    def found(change, benchmarks):
+        noise = itertools.cycle([0.01, -0.01]).__next__
+        finding = simulate(change, noise, most=6, benchmarks=benchmarks)
+        return finding.verdict, finding.improved
+
+    assert found(-0.005, 5) == found(-0.005, 1000) == ("pass", False)
+    assert found(0.005, 5) == found(0.005, 1000) == ("inconclusive", False)
+    assert (found(0.03, 5), found(0.03, 1000)) == (("regression", False), ("inconclusive", False))
+
+
+def test_an_improvement_in_a_large_suite_goes_on_until_it_is_proved(simulate):
+    findings = [simulate(-0.05, itertools.cycle([0.01, -0.01]).__next__, benchmarks=n) for n in (5, 1000)]
+    assert [finding.improved for finding in findings] == [True, True]
+    assert findings[0].pairs == 6 < findings[1].pairs
 
 
 def test_looking_early_keeps_wrong_verdicts_rare(simulate):

@@ -20,6 +20,9 @@ MOST_PAIRS = 400
 
 _ERROR = 0.05
 """The chance that any interval in a run misses: half for the early looks together, half for the last."""
+_SHARING_A_PASS = 5
+"""Each benchmark adds to the chance of a false alarm, but a job passes only if all do. So a pass need be no
+surer in a large suite than among this many."""
 _WORK_DONE_ONCE = {"first-call", "mutated-input"}
 _FIRST_CALL_SECONDS = 100e-6
 _FIRST_CALL_FACTOR = 2
@@ -53,7 +56,7 @@ class Evidence:
         """One that more pairs would not overturn: its whole interval is on one side of the threshold."""
         if len(self.pairs) not in LOOKS:
             return None
-        finding = self.find(_ERROR / 2 / len(LOOKS) / benchmarks)
+        finding = self._find_among(benchmarks, _ERROR / 2 / len(LOOKS), last=False)
         first, low = finding.first_call, finding.decisive.low
         if first and first.verdict == "inconclusive" and finding.verdict != "regression":
             return None
@@ -61,7 +64,16 @@ class Evidence:
         return finding if clear and self._uneven not in finding.warnings else None
 
     def last_finding(self, benchmarks: int) -> Finding:
-        return self.find(_ERROR / 2 / benchmarks)
+        return self._find_among(benchmarks, _ERROR / 2, last=True)
+
+    def _find_among(self, benchmarks: int, error: float, *, last: bool) -> Finding:
+        finding = self.find(error / benchmarks)
+        if finding.verdict == "inconclusive" and benchmarks > _SHARING_A_PASS:
+            narrower = self.find(error / _SHARING_A_PASS)
+            # What looks like an improvement goes on, to be proved.
+            if narrower.verdict == "pass" and (last or not narrower.improved):
+                return replace(narrower, improved=False)
+        return finding
 
     def find(self, error: float) -> Finding:
         """With intervals that miss by that chance."""
