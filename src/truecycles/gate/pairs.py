@@ -2,6 +2,7 @@
 
 import random
 import time
+from dataclasses import replace
 from statistics import fmean
 from typing import Any
 
@@ -19,6 +20,10 @@ _HASTE = 2
 _FEWEST_TURNS = 20
 _LONGEST_SLICE_SECONDS = 0.5
 """A slow benchmark gets this long to reach the fewest turns."""
+_SHORTEST_TURN_SECONDS = 100e-6
+"""Passing the turn to another process takes about this long, and shorter batches would not get warm."""
+_ROUNDS_IN_A_LAYOUT = 8
+"""The turn after a move is the noisiest, and each pair brings a new layout anyway."""
 RARE_COSTS = 100
 """A slice lasts this many times as long as the largest rare cost, so that one more or less hardly shows."""
 
@@ -30,19 +35,28 @@ class Scouting:
         self._haste = _HASTE if benchmarks >= _LARGE_SUITE else 1
         looks = sorted({LOOKS[0] / self._haste, *LOOKS})
         self._looks = [seconds for seconds in looks if seconds < most_seconds] + [most_seconds]
-        self._room = max(most_seconds, LOOKS[-1])
+        self._first = Schedule(
+            looks=self._looks,
+            room=max(most_seconds, LOOKS[-1]),
+            rivals=True,
+            checked=True,
+            turn=_SHORTEST_TURN_SECONDS,
+            stay=_ROUNDS_IN_A_LAYOUT,
+        )
         self.found: Sampled | None = None
 
     def schedule(self, seconds: float) -> Schedule:
         if not (found := self.found):
-            return Schedule(looks=self._looks, room=self._room, rivals=True, checked=True)
+            return self._first
         for_turns = min(_FEWEST_TURNS * found.round_seconds, _LONGEST_SLICE_SECONDS)
         for_calls = WANTED_CALLS * found.round_seconds / min(fmean(side.calls) for side in found.series)
         shortest = min(max(for_calls, _SHORTEST_SLICE_SECONDS / self._haste), _SHORTEST_SLICE_SECONDS)
         seconds = max(seconds, shortest, for_turns, min(RARE_COSTS * found.rarest, self._looks[-1]))
         # Every worker meets a periodic cost at the same calls, so equal slices would all lean one way.
         seconds *= random.Random().uniform(0.75, 1.25)
-        return Schedule(looks=[seconds], room=self._room, rivals=True, turn=found.turn_seconds)
+        return replace(
+            self._first, looks=[seconds], checked=False, turn=max(self._first.turn, found.turn_seconds)
+        )
 
 
 class Pair:

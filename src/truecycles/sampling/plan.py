@@ -1,5 +1,6 @@
 """How many calls make up each target's turn."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -60,9 +61,13 @@ class TurnPlan:
         ]
         return _alike(longer, self.paces) if longer != self.calls and self.fits(longer) else None
 
-    def lengthened(self, checks: Sequence[int]) -> "TurnPlan":
-        """A step towards the stretches that these turns differed from."""
-        calls = [min(check, STEP * count) for count, check in zip(self.calls, checks, strict=True)]
+    def lengthened(self, checks: Sequence[int], excess: float) -> "TurnPlan":
+        """A step towards the stretches that these turns differed from, by `excess` times what is allowed.
+
+        A cold start's share falls as the turn grows, and the step is to leave half of what is allowed.
+        """
+        step = min(2 * excess, STEP)
+        calls = [min(check, math.ceil(step * count)) for count, check in zip(self.calls, checks, strict=True)]
         return replace(self, calls=_alike(calls, self.paces))
 
     def moves(self) -> list[int] | None:

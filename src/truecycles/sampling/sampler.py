@@ -159,7 +159,8 @@ class Sampler:
     def _move_is_due(self, moves: Sequence[int]) -> bool:
         """So that each block sees more than one layout, with at most half of the calls spent on moving."""
         overdue = self._now() - self._moved > self._schedule.looks[0] / LAYOUTS
-        return overdue and self._since_move * sum(self._plan.calls) >= sum(moves)
+        stayed = self._since_move >= max(self._schedule.stay, sum(moves) / sum(self._plan.calls))
+        return overdue and stayed
 
     def _turns(self) -> list[Turn]:
         count, rounds = len(self._sides), self._rounds
@@ -207,20 +208,20 @@ class Sampler:
             for side, gap in zip(self._sides, gaps, strict=True):
                 side.laps.entries[-1].cost += gap or 0
         self._plan_check()
-        longer = self._plan.lengthened(calls)
+        excess = self._checks_differ(0.995)
+        longer = self._plan.lengthened(calls, excess or math.inf)
         in_time = longer.fits(longer.calls, room=self._left()) and self._has_time()
         if in_time and not any(pace.fixed for pace in self.paces):
-            if self._checks_differ(0.995):
+            if excess:
                 self._start(longer)
         elif self._checks_differ(0.995, least=TURNS_MAY_COST, ratios_only=True):
             self._disturbed, self._checks = True, None
 
-    def _checks_differ(self, confidence: float, least: float = 0, *, ratios_only: bool = False) -> bool:
+    def _checks_differ(self, confidence: float, least: float = 0, *, ratios_only: bool = False) -> float:
         costs = [side.quickest for side in self._sides]
-        measurable = all(cost > pace.floor for cost, pace in zip(costs, self.paces, strict=True))
-        return measurable and checks_differ(
-            [side.checks for side in self._sides], costs, confidence, least, ratios_only
-        )
+        if any(cost <= pace.floor for cost, pace in zip(costs, self.paces, strict=True)):
+            return 0
+        return checks_differ([side.checks for side in self._sides], costs, confidence, least, ratios_only)
 
     def _realigned(self, laps: Sequence[Lap]) -> bool:
         """Whether the set of targets whose turns are aligned has changed."""

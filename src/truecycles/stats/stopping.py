@@ -36,6 +36,8 @@ class Schedule:
     """With one, the run also goes on for want of a verdict."""
     turn: float = 0
     """The least seconds in a batch."""
+    stay: int = 0
+    """The fewest rounds in one layout."""
 
     @classmethod
     def for_rivals(cls, budget: float | None, margin: float | None) -> "Schedule":
@@ -58,22 +60,23 @@ def checks_differ(
     confidence: float,
     least: float,
     ratios_only: bool,
-) -> bool:
-    """Whether they differ by more than is allowed, and than `least`.
+) -> float:
+    """By how many times what is allowed, or 0 unless they differ by more than that, and than `least`.
 
     `checks` has, for each target, the logs of its cost in turns over its cost in a stretch of its own.
     """
     if len(checks[0]) < FEWEST_CHECKS:
-        return False
+        return 0
     limits = [] if ratios_only else [(logs, TURNS_MAY_COST) for logs in checks]
     for logs, cost in zip(checks[1:], costs[1:], strict=True):
         allowed = min(max(abs(math.log(cost / costs[0])) / 10, TURNS_MAY_SKEW), TURNS_MAY_COST / 2)
         limits.append(([own - first for own, first in zip(logs, checks[0], strict=True)], allowed))
+    worst = 0.0
     for logs, allowed in limits:
         value, low, high = trimmed_interval(logs, confidence)
         if abs(value) > max(allowed, least) and not low <= 0 <= high:
-            return True
-    return False
+            worst = max(worst, abs(value) / allowed if allowed else math.inf)
+    return worst
 
 
 def is_settled(
