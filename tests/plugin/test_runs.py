@@ -189,6 +189,15 @@ def test_it_stands_back_for_other_plugins_unless_told(project, rivals, ours_firs
     assert (run.returncode, "served by truecycles" in run.stdout) == (0, True)
 
 
+def test_flags_that_do_nothing_beside_another_plugin_are_named(project):
+    pytest.importorskip("pytest_benchmark")
+    project.write("test_a.py", "def test_a():\n    pass\n")
+    plugins = ["truecycles", "benchmark"]
+    assert "did nothing" not in project.pytest(plugins=plugins).stdout
+    run = project.pytest("--truecycles-save=ours.json", "--truecycles-memory", plugins=plugins)
+    assert (run.returncode, "--truecycles-save, --truecycles-memory did nothing" in run.stdout) == (0, True)
+
+
 def test_xdist_workers_send_their_results_home(suite):
     run = suite.pytest(QUICK, "-n", "2", "--truecycles-save=ours.json", plugins=["truecycles", "xdist"])
     assert [row[2] for row in rows(run.stdout)] == ["9,000", "3,000", "6,000"]

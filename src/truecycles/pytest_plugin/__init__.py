@@ -30,6 +30,15 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--truecycles-setup-each", action="store_true", help=text)
 
 
+class _StandingBack:
+    def __init__(self, unused: list[str]) -> None:
+        self._unused = unused
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        cause = "another benchmark plugin is installed. Add --truecycles."
+        terminalreporter.write_line(f"{', '.join(self._unused)} did nothing: {cause}", yellow=True)
+
+
 @pytest.hookimpl(hookwrapper=True)
 def pytest_load_initial_conftests(
     early_config: pytest.Config, parser: pytest.Parser, args: list[str]
@@ -42,6 +51,8 @@ def pytest_load_initial_conftests(
     manager = early_config.pluginmanager
     loaded = {getattr(plugin, "__name__", None): plugin for _, plugin in manager.list_name_plugin()}
     if loaded.keys() & {_PYTEST_BENCHMARK, _CODSPEED} and not (early.truecycles or early.truecycles_simulate):
+        if unused := flags.own(early):
+            manager.register(_StandingBack(unused))
         return
     from truecycles.pytest_plugin import hooks
     from truecycles.pytest_plugin.session import Session

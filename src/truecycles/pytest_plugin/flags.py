@@ -116,10 +116,15 @@ class _Parser(argparse.ArgumentParser):
         raise pytest.UsageError(message)
 
 
+def own(options: argparse.Namespace) -> list[str]:
+    """The `--truecycles` flags that were given."""
+    given = (name for name, value in vars(options).items() if value and name.startswith("truecycles"))
+    return [f"--{name.replace('_', '-')}" for name in given]
+
+
 def asks_for_benchmarks(options: argparse.Namespace, args: Sequence[str]) -> bool:
     """Otherwise truecycles may merely be installed, and a test with a marker is an ordinary test."""
-    ours = any(value for name, value in vars(options).items() if name.startswith("truecycles"))
-    return ours or "--benchmark-only" in args or "--codspeed" in args
+    return bool(own(options)) or "--benchmark-only" in args or "--codspeed" in args
 
 
 def without_values(paths: list[str], args: Sequence[str]) -> list[str]:
