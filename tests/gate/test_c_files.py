@@ -42,7 +42,7 @@ def test_a_slower_library_is_found_beside_a_benchmark_that_crashes(project, gate
         "k.c::b": "regression",
         "k.c::bad": "failed",
     }
-    assert status == 1
+    assert (status, report["findings"][0]["after"]["gc"]) == (1, None)
 
 
 def test_an_edited_benchmark_runs_on_both_sides(project, gate):

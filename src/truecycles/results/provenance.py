@@ -45,6 +45,11 @@ def _git_status() -> str:
     return status
 
 
+def is_compiled_block(result: Result) -> bool:
+    """Whether it is of a TC_BENCH block, which has iterations and no garbage collector."""
+    return {"file", "compiler"} <= result.extra.keys()
+
+
 def commit_text(machine: Machine) -> str:
     """Such as "commit 1a2b3c4 with changes", or nothing."""
     return f"commit {machine.commit[:7]}{' with changes' * bool(machine.dirty)}" if machine.commit else ""

@@ -7,6 +7,7 @@ from statistics import fmean, median
 from msgspec.structs import replace
 
 from truecycles.results.findings import Cost, Finding, FirstCalls, GateVerdict
+from truecycles.results.provenance import is_compiled_block
 from truecycles.results.records import Caveat, Change, Comparison, Result, Stat
 from truecycles.stats.intervals import Estimate
 from truecycles.stats.pooling import pool_results
@@ -178,7 +179,7 @@ def cost_of(results: Sequence[Result]) -> Cost:
         seconds,
         mean(r.all_cycles for r in results),
         settings.per,
-        settings.gc,
+        None if is_compiled_block(results[0]) else settings.gc,
         2 * sum(shared) > len(shared) if shared else None,
     )
 

@@ -6,7 +6,7 @@ from truecycles.report.content.figures import by_mean
 from truecycles.report.content.memory import unseen_text
 from truecycles.report.content.simulated import simulated_text
 from truecycles.report.document import Column, Note
-from truecycles.results.provenance import commit_text, source_label, source_text
+from truecycles.results.provenance import commit_text, is_compiled_block, source_label, source_text
 from truecycles.results.records import Result
 from truecycles.units import format_size
 
@@ -26,7 +26,7 @@ def phrases_of(result: Result, mean: bool | None = None) -> Phrases:
     settings, program = result.settings, result.program
     gc, unit = (None, "run") if program else (settings.gc, "call")
     several = "processes"
-    if {"file", "compiler"} <= result.extra.keys():  # a TC_BENCH block
+    if is_compiled_block(result):
         gc, unit, several = None, "iteration", "layouts"
     covered = f"{settings.processes} {several}" if settings.processes > 1 else "this run only"
     return {
