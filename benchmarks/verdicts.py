@@ -79,7 +79,7 @@ def _verdicts(changes: list) -> str:
     counts = ", ".join(
         f"{count} {verdict}" for verdict, count in Counter(c.verdict for c in changes).most_common()
     )
-    return f"{counts} ({_range([change.ratio for change in changes])})"
+    return f"{counts} ({_range([change.ratio for change in changes if change.ratio])})"
 
 
 def _timeit(extra: float, repeats: int) -> str:
