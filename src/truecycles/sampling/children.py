@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import sys
 import time
 from collections.abc import Iterator
 
@@ -26,6 +27,8 @@ class LiveChildren:
 
 
 def _descendants(pid: int) -> Iterator[int]:
+    if sys.platform != "linux":  # Wine shows the host's /proc, in which our number is another process's
+        return
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
             for child in map(int, _read(f"/proc/{pid}/task/{thread}/children").split()):
