@@ -45,6 +45,10 @@ assert result.seconds.median > 0
 assert result.cycles or result.reasons["cycles"]
 change = tc.compare("sum(range(100))", "sum(range(1000))", budget=0.05).changes[0]
 assert change.ratio is None or change.ratio > 1
+if sys.platform == "win32":  # whose workers inherit handles; qemu-user cannot start another interpreter
+    assert len(tc.bench("sum(range(200))", budget=0.05, processes=2).parts) == 2
+    apart = tc.compare("sum(range(100))", "sum(range(1000))", budget=0.05, processes=2)
+    assert [len(each.parts) for each in apart.results] == [2, 2]
 assert len(tc.sweep(sum, range, [100, 1000, 10000], budget=0.02).results) == 3
 
 with tempfile.TemporaryDirectory() as folder:
