@@ -34,9 +34,8 @@ class Scouting:
     def __init__(self, most_seconds: float, benchmarks: int = 1) -> None:
         self._haste = _HASTE if benchmarks >= _LARGE_SUITE else 1
         looks = sorted({LOOKS[0] / self._haste, *LOOKS})
-        self._looks = [seconds for seconds in looks if seconds < most_seconds] + [most_seconds]
         self._first = Schedule(
-            looks=self._looks,
+            looks=[seconds for seconds in looks if seconds < most_seconds] + [most_seconds],
             room=max(most_seconds, LOOKS[-1]),
             rivals=True,
             checked=True,
@@ -51,7 +50,7 @@ class Scouting:
         for_turns = min(_FEWEST_TURNS * found.round_seconds, _LONGEST_SLICE_SECONDS)
         for_calls = WANTED_CALLS * found.round_seconds / min(fmean(side.calls) for side in found.series)
         shortest = min(max(for_calls, _SHORTEST_SLICE_SECONDS / self._haste), _SHORTEST_SLICE_SECONDS)
-        seconds = max(seconds, shortest, for_turns, min(RARE_COSTS * found.rarest, self._looks[-1]))
+        seconds = max(seconds, shortest, for_turns, min(RARE_COSTS * found.rarest, self._first.looks[-1]))
         # Every worker meets a periodic cost at the same calls, so equal slices would all lean one way.
         seconds *= random.Random().uniform(0.75, 1.25)
         return replace(

@@ -26,6 +26,7 @@ from truecycles.runners.workers.protocol import (
     Shipment,
     Stop,
     TurnReport,
+    last_output,
     pipes_for_workers,
     python_command,
 )
@@ -147,9 +148,9 @@ class SimulatedWorker:
             raise InputError(f"the code failed in Valgrind's process:\n{report.message.strip()}")
         if report is None:
             status = self._process.wait()
-            output = self.log.read_bytes()[-_ERROR_BYTES:].decode(errors="replace")
+            with open(self.log, "rb") as file:
+                output = last_output(file, _ERROR_BYTES)
             raise InputError(
-                self.callgrind.complaint()
-                or f"Valgrind's process ended with status {status}:\n{output.strip()}"
+                self.callgrind.complaint() or f"Valgrind's process ended with status {status}:\n{output}"
             )
         return report

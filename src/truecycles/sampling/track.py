@@ -292,8 +292,7 @@ class Track:
         return max(1, int(min(self._inputs_that_fit(), by_time, by_cache)))
 
     def _inputs_that_fit(self) -> int:
-        fresh = self.target.fresh
-        return self.options.fresh_memory // (fresh.input_bytes or 1) if fresh else 2**62
+        return self.target.inputs_that_fit(self.options.fresh_memory)
 
     def _prepare(self, calls: int, *, keep: bool = False) -> Call:
         started = self.instrument.now()

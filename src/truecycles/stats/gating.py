@@ -20,7 +20,7 @@ FEWEST_PAIRS = LOOKS[0]
 MOST_PAIRS = 400
 
 _ERROR = 0.05
-"""The chance that any interval in a run misses: half for the early looks together, half for the last."""
+"""The chance of any false alarm in a run: half for the early looks together, half for the last."""
 _SHARING_A_PASS = 5
 """Each benchmark adds to the chance of a false alarm, but a job passes only if all do. So a pass need be no
 surer in a large suite than among this many."""

@@ -78,6 +78,10 @@ class Target(ABC):
         With `briefly`, only one or two calls will come before the next is timed.
         """
 
+    def inputs_that_fit(self, memory: int) -> int:
+        """How many fresh inputs that many bytes hold."""
+        return memory // (self.fresh.input_bytes or 1) if self.fresh else 2**62
+
     def in_this_process(self) -> "Target":
         """Itself, or a stand-in if it takes its turns elsewhere. For a process that may crash."""
         return self

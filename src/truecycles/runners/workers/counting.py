@@ -65,7 +65,7 @@ def _make(call: Call) -> None:
 def _largest_batch(target: Target, options: Options) -> int:
     if options.batch or options.rounds:
         return options.batch or 1
-    return max(options.fresh_memory // (target.fresh.input_bytes or 1), 1) if target.fresh else 2**60
+    return max(target.inputs_that_fit(options.fresh_memory), 1)
 
 
 def _packages() -> dict[str, str]:

@@ -126,9 +126,9 @@ class Pipes(Generic[T]):
                 pipe.close()
 
 
-def last_output(file: IO[bytes]) -> str:
+def last_output(file: IO[bytes], most: int = _OUTPUT_BYTES) -> str:
     """The end of what a worker has printed to this file."""
-    file.seek(max(0, file.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
+    file.seek(max(0, file.seek(0, os.SEEK_END) - most))
     return file.read().decode(errors="replace").strip()
 
 
