@@ -32,6 +32,8 @@ SLOW_SECTIONS = [
     "repeatable",
     "gate",
     "gate_suite",
+    "gate_awkward",
+    "gate_long",
     "bisecting",
     "explain",
     "simulated",

@@ -13,8 +13,6 @@ from benchmarks.figures import Figure, commit_all
 from benchmarks.gate import LIBRARY, STEPS
 
 SLOWDOWN = 0.06
-BUDGET = 90
-"""Given, since by default a few noisy benchmarks may go on for 500 s."""
 
 _SLOWED = """
 def slowed(extra):
@@ -57,13 +55,17 @@ def figures(repeats: int) -> Iterator[Figure]:
         root = make_repository(Path(folder))
         reports = [_gate(root) for _ in range(max(1, repeats // 2))]
     times = [report["seconds"] for report in reports]
-    name = f"100 quick benchmarks at 2% with --budget {BUDGET}, {len(reports)} runs"
+    name = f"100 quick benchmarks at 2%, {len(reports)} runs"
     value = f"median {median(times):.0f} s, longest {max(times):.0f} s"
-    yield Figure(name, value, target="100 s", met=max(times) <= 100)
+    yield Figure(name, value, target="100 s; aim: 60", met=max(times) <= 100)
     counts = Counter(_outcome(finding) for report in reports for finding in report["findings"])
     value = ", ".join(f"{counts[outcome]} {outcome}" for outcome in ("right", "inconclusive", "wrong"))
     yield Figure(
-        f"Their verdicts, five being {SLOWDOWN:.0%} slower", value, "", "none wrong", not counts["wrong"]
+        f"Their verdicts, five being {SLOWDOWN:.0%} slower",
+        value,
+        "",
+        "all right",
+        counts.keys() == {"right"},
     )
 
 
@@ -77,7 +79,7 @@ def make_repository(root: Path) -> Path:
 
 
 def _gate(root: Path) -> dict:
-    command = [sys.executable, "-m", "truecycles", "gate", "HEAD", "--json", "--budget", str(BUDGET)]
+    command = [sys.executable, "-m", "truecycles", "gate", "HEAD", "--json"]
     return json.loads(subprocess.run(command, cwd=root, stdout=subprocess.PIPE, check=False).stdout)
 
 

@@ -14,35 +14,25 @@ from benchmarks.ordinary import Pair
 
 THRESHOLD = 0.02
 
-_BENCHMARK = "import library\n\ndef test_work(benchmark):\n    benchmark(library.work)\n"
+_BENCHMARK = "import library\n\ndef test_work(benchmark):\n    {}\n"
 
 
 def figures(repeats: int) -> Iterator[Figure]:
-    yield from judged("gate", gated, THRESHOLD)
+    yield from judged("gate", lambda pair: gated(pair, "--budget", "10"), THRESHOLD)
 
 
-def gated(pair: Pair) -> Answer:
+def gated(pair: Pair, *arguments: str, call: str = "benchmark(library.work)") -> Answer:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        (root / "test_speed.py").write_text(_BENCHMARK)
+        (root / "test_speed.py").write_text(_BENCHMARK.format(call))
         (root / "library.py").write_text(f"{pair.setup}\nwork = before\n")
         commit_all(root)
         (root / "library.py").write_text(f"{pair.setup}\nwork = after\n")
-        command = [
-            sys.executable,
-            "-m",
-            "truecycles",
-            "gate",
-            "HEAD",
-            "--json",
-            "--budget",
-            "10",
-            "--no-explain",
-        ]
+        command = [sys.executable, "-m", "truecycles", "gate", "HEAD", "--json", "--no-explain", *arguments]
         environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
         report = json.loads(
             subprocess.run(command, cwd=root, env=environment, stdout=subprocess.PIPE, check=False).stdout
         )
     (finding,) = report["findings"]
-    reason = next((w["code"] for w in finding["warnings"] if w["code"] in ("uneven", "interference")), "")
-    return Answer(finding["ratio"], finding["verdict"], reason or finding["problem"], report["seconds"])
+    reason = finding["problem"] or finding["pairing"]
+    return Answer(finding["ratio"], finding["verdict"], reason, report["seconds"])

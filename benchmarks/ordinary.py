@@ -17,7 +17,7 @@ class Pair(NamedTuple):
     setup: str
 
 
-def _pair(name: str, setup: str, before: str = "", after: str = "") -> Pair:
+def pair_of(name: str, setup: str, before: str = "", after: str = "") -> Pair:
     """`before` and `after` are the bodies of those functions, unless the setup defines them."""
     bodies = {"before": before, "after": after}
     functions = "".join(f"def {side}():\n    {body}\n" for side, body in bodies.items() if body)
@@ -70,25 +70,25 @@ _VECTOR = "import numpy\na = numpy.ones({})\nout = numpy.empty_like(a)"
 _STACK, _PRODUCT = "numpy.stack([a] * 8).sum(0) + 4", "(a * 2 + 1) * (a * 3 + 1)"
 
 PAIRS = [
-    _pair("json: the same", _RECORD, "json.dumps(record)", "json.dumps(record)"),
-    _pair("json: indented", _RECORD, "json.dumps(record)", "json.dumps(record, indent=2)"),
-    _pair(
+    pair_of("json: the same", _RECORD, "json.dumps(record)", "json.dumps(record)"),
+    pair_of("json: indented", _RECORD, "json.dumps(record)", "json.dumps(record, indent=2)"),
+    pair_of(
         "json against deepcopy",
         _RECORD + "\nimport copy",
         "copy.deepcopy(record)",
         "json.loads(json.dumps(record))",
     ),
-    _pair(
+    pair_of(
         "re: a class against alternatives",
         "import re\ntext = 'alpha1 beta gamma2 ' * 50\n"
         "one, other = re.compile('[abg][a-z]+'), re.compile('(?:al|be|ga)[a-z]+')",
         "one.findall(text)",
         "other.findall(text)",
     ),
-    _pair("sort against a heap", _FLOATS, "sorted(floats)[:10]", "heapq.nsmallest(10, floats)"),
-    _pair("sort with a key", _FLOATS, "sorted(floats)", "sorted(floats, key=lambda value: -value)"),
-    _pair("a loop, 10% longer", "", "spin(1000)", "spin(1100)"),
-    _pair(
+    pair_of("sort against a heap", _FLOATS, "sorted(floats)[:10]", "heapq.nsmallest(10, floats)"),
+    pair_of("sort with a key", _FLOATS, "sorted(floats)", "sorted(floats, key=lambda value: -value)"),
+    pair_of("a loop, 10% longer", "", "spin(1000)", "spin(1100)"),
+    pair_of(
         "a while loop, moved and 15% longer",
         """
         def count(n):
@@ -104,7 +104,7 @@ PAIRS = [
         """,
         after="count(4600)",
     ),
-    _pair(
+    pair_of(
         "a slow while loop, inlined",
         """
         def count(n):
@@ -118,25 +118,25 @@ PAIRS = [
         """,
         before="count(50_000)",
     ),
-    _pair(
+    pair_of(
         "rare work: 1 call in 200",
         "from itertools import count\ncalls = count(1)",
         "spin(200)",
         "spin(160 if next(calls) % 200 else 60_160)",
     ),
-    _pair(
+    pair_of(
         "rare work: every other call",
         "from itertools import count\ncalls = count(1)",
         "spin(4000)",
         "spin(2000 if next(calls) % 2 else 8000)",
     ),
-    _pair(
+    pair_of(
         "rare waits: 2 ms in 100 calls",
         "import time\nfrom itertools import count\ncalls = count(1)",
         "spin(1000)",
         "spin(900) if next(calls) % 100 else time.sleep(0.002)",
     ),
-    _pair(
+    pair_of(
         "a cache rebuilt every 1,000 calls",
         """
         from itertools import count
@@ -149,7 +149,7 @@ PAIRS = [
         """,
         before="sum(rows)",
     ),
-    _pair(
+    pair_of(
         "a cache that expires after 20 ms",
         """
         import time
@@ -163,7 +163,7 @@ PAIRS = [
         """,
         before="spin(200)",
     ),
-    _pair(
+    pair_of(
         "a buffer compressed when full",
         """
         import random, zlib
@@ -176,7 +176,7 @@ PAIRS = [
         """,
         before="zlib.crc32(line)",
     ),
-    _pair(
+    pair_of(
         "a buffered file against an unbuffered one",
         """
         import tempfile
@@ -191,7 +191,7 @@ PAIRS = [
         before, after = writer(0), writer(2**20)
         """,
     ),
-    _pair(
+    pair_of(
         "a dict that resizes",
         """
         from itertools import count
@@ -204,49 +204,49 @@ PAIRS = [
         """,
         before="key = next(other_calls) & 2**14 - 1; fixed[key] = key",
     ),
-    _pair(
+    pair_of(
         "cycles beside a million lists",
         _HEAP.format(live=1_000_000),
         "build(20_000, False)",
         "build(20_000, True)",
     ),
-    _pair("young cycles", _HEAP.format(live=200_000), "build(50, False)", "build(50, True)"),
-    _pair("working sets: L1 against L2", _GATHER.format(2**14, 2**18)),
-    _pair("working sets: L2 against memory", _GATHER.format(2**18, 2**28)),
-    _pair(
+    pair_of("young cycles", _HEAP.format(live=200_000), "build(50, False)", "build(50, True)"),
+    pair_of("working sets: L1 against L2", _GATHER.format(2**14, 2**18)),
+    pair_of("working sets: L2 against memory", _GATHER.format(2**18, 2**28)),
+    pair_of(
         "dict lookups against a 24 MB scan",
         _LOOKUPS,
         "for key in keys: table[key]",
         "numpy.count_nonzero(flags)",
     ),
-    _pair("NumPy: temporaries against stacking", _VECTOR.format(100_000), _PRODUCT, _STACK),
-    _pair("NumPy: stacking against temporaries", _VECTOR.format(100_000), _STACK, _PRODUCT),
-    _pair(
+    pair_of("NumPy: temporaries against stacking", _VECTOR.format(100_000), _PRODUCT, _STACK),
+    pair_of("NumPy: stacking against temporaries", _VECTOR.format(100_000), _STACK, _PRODUCT),
+    pair_of(
         "NumPy: temporaries against out=",
         _VECTOR.format(200_000),
         "a * 2 + a * 3",
         "numpy.add(numpy.multiply(a, 2, out=out), a, out=out)",
     ),
-    _pair("NumPy: small temporaries", _VECTOR.format(2000), "a * a", "a * a + a * 2"),
-    _pair(
+    pair_of("NumPy: small temporaries", _VECTOR.format(2000), "a * a", "a * a + a * 2"),
+    pair_of(
         "a thread pool, lost",
         _POOL,
         "list(pool.map(digest, [block, block]))",
         "list(map(digest, [block, block]))",
     ),
-    _pair(
+    pair_of(
         "a thread pool, for tiny jobs",
         _POOL,
         "digest(block[:20_000])",
         "pool.submit(digest, block[:20_000]).result()",
     ),
-    _pair(
+    pair_of(
         "a subprocess, through a shell",
         "import subprocess",
         "subprocess.run(['/bin/true'])",
         "subprocess.run('/bin/true; /bin/true', shell=True)",
     ),
-    _pair(
+    pair_of(
         "asyncio: gather",
         _ASYNC,
         "loop.run_until_complete(in_order())",

@@ -23,6 +23,8 @@ LAYERS = [
     {"sampling"},
     {"validity"},
     {"analysis"},
+    {"workers"},
+    {"trials"},
     {"runners"},
     {"gate"},
     {"regions", "doctor"},

@@ -34,6 +34,7 @@ class Options:
     warmup: int = 0
     fresh_memory: int = 128 * 2**20
     processes: int = 1
+    together: bool = True
     globals: dict[str, Any] | None = None
 
     @property
@@ -60,7 +61,7 @@ class Options:
         for name, code in ("setup", self.setup), ("fresh", self.fresh), ("wait", self.wait):
             if not (code is None or isinstance(code, str) or callable(code)):
                 raise TypeError(f"{name} must be a callable or a string of code, not {type(code).__name__}")
-        for name, switch in ("memory", self.memory), ("simulate", self.simulate):
+        for name, switch in ("memory", self.memory), ("simulate", self.simulate), ("together", self.together):
             if not isinstance(switch, bool):
                 raise TypeError(f"{name} must be True or False, not {type(switch).__name__}")
         if not (self.globals is None or isinstance(self.globals, dict)):

@@ -20,11 +20,11 @@ def repository(project, monkeypatch, tmp_path):
     """A committed src layout. The scripted clock has no noise, so two short pairs decide."""
     if not shutil.which("git") or sys.platform == "win32":
         pytest.skip("needs git and a POSIX shell")
-    monkeypatch.setattr("truecycles.stats.gating.LOOKS", (2,))
     monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 2)
-    monkeypatch.setattr("truecycles.gate.pairs._LONGEST_PAIR_SECONDS", 0)
-    monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SLICE_SECONDS", 0)
-    monkeypatch.setattr("truecycles.gate.inquiry._LONGEST_SCOUTING_SECONDS", 0.02)
+    monkeypatch.setattr("truecycles.gate.schedule.DEFAULT_JOBS", 1)
+    monkeypatch.setattr("truecycles.gate.schedule.PILOT_SECONDS", (0.005, 0.005))
+    monkeypatch.setattr("truecycles.gate.pairs._LONGEST_SECONDS", 0)
+    monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SECONDS", 0.001)
     monkeypatch.setattr("truecycles.gate.profile_pass.SECONDS", 0.02)
     project.scratch = tmp_path / "scratch"
     project.scratch.mkdir()

@@ -13,7 +13,7 @@ LIBRARY = "src/library/__init__.py"
 @pytest.fixture
 def history(repository, monkeypatch):
     """Commits each cost, in thousands of cycles, or text. Returns the hashes, from the one before."""
-    monkeypatch.setattr("truecycles.gate.bisecting.LOOKS", (2, 4))
+    monkeypatch.setattr("truecycles.gate.bisecting.FEWEST_PAIRS", 2)
 
     def history(*costs):
         commits = [repository.git("rev-parse", "HEAD").strip()]

@@ -11,7 +11,7 @@ from support.waiting import is_running, wait_until
 
 from truecycles.cli import main
 from truecycles.stats import gating
-from truecycles.stats.gating import FEWEST_PAIRS, LOOKS
+from truecycles.stats.gating import FEWEST_PAIRS
 
 SLOWER = "def work():\n    machine.spend(104_000)\n"
 
@@ -24,7 +24,6 @@ def test_an_unchanged_tree_passes(repository, gate):
 
 def test_the_real_schedule_of_looks(repository, gate, monkeypatch):
     """One benchmark is clear at the first look. The other's processes differ, and it needs a later one."""
-    monkeypatch.setattr(gating, "LOOKS", LOOKS)
     monkeypatch.setattr(gating, "FEWEST_PAIRS", FEWEST_PAIRS)
     benchmarks = """
     import library

@@ -29,19 +29,19 @@ def test_control_chains_wait_for_the_last_turn_and_still_take_interrupts_off(mac
     assert measured.result.cycles.median == pytest.approx(6e6, rel=1e-3)
 
 
-@pytest.mark.parametrize(("stay", "moves"), [(0, 16), (8, 2)])
-def test_a_run_of_sixteen_rounds_stays_in_each_layout_as_long_as_asked(stay, moves):
-    taken = []
+@pytest.mark.parametrize(("bare", "moves"), [(False, 16), (True, 0)])
+def test_a_bare_run_has_no_leads_and_stays_in_its_layout(bare, moves):
+    taken, leads = [], set()
     remote = SimpleNamespace(
         warm_up=lambda _: Pace(10, quickest=1e-5, mean=1e-5),
-        take=lambda turn: taken.append(turn.move) or Lap(10, 1e-4, 1e-5),
+        take=lambda turn: taken.append(turn.move) or leads.add(turn.lead) or Lap(10, 1e-4, 1e-5),
         forget=lambda: None,
     )
-    schedule = Schedule(looks=[1], room=3, rivals=True, stay=stay)
+    schedule = Schedule(looks=[1], room=3, rivals=True, bare=bare)
     sampler = Sampler([remote, remote], schedule, lambda: taken.count(False) / 32, one_process=False)
     sampler.warm_up()
     sampler.take_rounds()
-    assert taken.count(True) == 2 * moves
+    assert (taken.count(True), leads) == (2 * moves, {not bare})
 
 
 @pytest.mark.parametrize(("dearer", "calls"), [(0.125, 25), (0.25, 50), (2, 10 * STEP)])

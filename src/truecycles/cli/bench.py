@@ -39,6 +39,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="measure in N new processes, and include their spread",
     )
+    text = "with --processes, never run the statements at once"
+    add("--no-together", action="store_false", dest="together", help=text)
     text = "whether the garbage collector runs inside timed batches (by default it does)"
     add("--gc", action=argparse.BooleanOptionalAction, default=True, help=text)
     add("--wait", metavar="CODE", help="ends each timed batch: waits for the work that the statement queued")
@@ -99,7 +101,8 @@ def measure(arguments: argparse.Namespace, namespace: dict[str, Any] | None = No
     check_exclusions(arguments)
     names = ("fresh", "per", "processes", "events", "cycles", "gc", "rounds", "batch", "warmup")
     options: dict[str, Any] = {
-        name: getattr(arguments, name) for name in (*names, "wait", "ignore", "memory", "simulate")
+        name: getattr(arguments, name)
+        for name in (*names, "wait", "ignore", "memory", "simulate", "together")
     }
     options["globals"] = namespace
     options["setup"] = "\n".join(arguments.setup) if arguments.setup else None

@@ -30,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
     arguments.python = arguments.base_python = arguments.python or arguments.base_python
     request = gate.request_from(arguments)
     with gate.running() as progress:
-        found, inquiry = bisect(arguments.good, arguments.bad, request, progress)
-        record = record_of(found.gate, inquiry) if arguments.save else None
+        found, manager = bisect(arguments.good, arguments.bad, request, progress)
+        record = record_of(found.gate, manager) if arguments.save else None
     gate.deliver(arguments, msgspec.to_builtins(found), lambda fold: bisection_document(found, fold), record)
     return 0 if found.culprit or "inconclusive" in arguments.allow else 3

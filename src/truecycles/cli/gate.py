@@ -8,7 +8,7 @@ import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from msgspec.structs import replace
@@ -22,13 +22,14 @@ from truecycles.cli import shared
 from truecycles.errors import InputError
 from truecycles.gate.c_files import names_c_files
 from truecycles.gate.run import gate, record_of
+from truecycles.gate.schedule import DEFAULT_JOBS
 from truecycles.gate.sides import Progress, Request
-from truecycles.options import check_number
+from truecycles.options import check_count, check_number
 from truecycles.report import markdown, terminal
 from truecycles.report.console import make_console
 from truecycles.report.content.gate import gate_document
 from truecycles.report.document import Document
-from truecycles.results.findings import GateRecord
+from truecycles.results.findings import GateRecord, Metric
 from truecycles.results.labels import plain
 from truecycles.text import printable
 
@@ -47,7 +48,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     text = "also fail if a call's peak or retained memory grows by this much (needs the `memory` extra)"
     parser.add_argument("--memory", type=shared.percentage, metavar="PERCENT", help=text)
-    text = "also give each benchmark's change in instructions, under Valgrind; time stays the verdict"
+    text = "also give each benchmark's change in instructions, under Valgrind, beside the verdict"
     parser.add_argument("--simulate", action="store_true", help=text)
     add_options(parser)
 
@@ -58,7 +59,16 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--threshold", type=shared.percentage, default=0.02, metavar="PERCENT", help=text)
     text = "inconclusive, missing or both: exit 0 in spite of these"
     add("--allow", action="extend", type=_verdicts, default=[], metavar="VERDICTS", help=text)
-    text = "time to measure (default 5 a benchmark, at least 28)"
+    text = (
+        "what the verdict is about: elapsed time (default), all threads' cycles, or Valgrind's instructions"
+    )
+    add("--metric", choices=get_args(Metric), default="time", help=text)
+    add("--no-together", action="store_true", help="never run the two sides' calls at once")
+    text = f"pairs of workers at once, each on its own core (default {DEFAULT_JOBS}, if there are that many)"
+    add("--jobs", type=int, metavar="N", help=text)
+    text = (
+        "the most time to measure (default 5 a benchmark, at least 120); it stops once no verdict is in reach"
+    )
     add("--budget", type=float, metavar="SECONDS", help=text)
     add("--timeout", type=float, default=120, metavar="SECONDS", help="when a worker has hung (default 120)")
     add("--no-explain", action="store_true", help="do not profile the 3 worst regressions, for 2.5 s each")
@@ -84,9 +94,9 @@ def run(arguments: argparse.Namespace) -> int:
     if request.simulate:
         require_valgrind()
     with running() as progress:
-        report, inquiry = gate(arguments.revision, arguments.candidate, request, progress)
+        report, manager = gate(arguments.revision, arguments.candidate, request, progress)
         report = replace(report, allowed=arguments.allow)
-        record = record_of(report, inquiry) if arguments.save else None
+        record = record_of(report, manager) if arguments.save else None
     fields = {
         "verdict": report.verdict,
         **msgspec.to_builtins(report),
@@ -100,6 +110,10 @@ def request_from(arguments: argparse.Namespace) -> Request:
     if arguments.budget is not None:
         check_number("--budget", arguments.budget, 0.001, 1e7)
     check_number("--timeout", arguments.timeout, 0.1, 1e7)
+    if arguments.jobs is not None:
+        check_count("--jobs", arguments.jobs, 1, 1024)
+    if arguments.metric == "instructions":
+        require_valgrind()
     shared.check_destination(arguments.markdown, "--markdown")
     shared.check_destination(arguments.save)
     if arguments.requirements and not arguments.install:
@@ -108,6 +122,10 @@ def request_from(arguments: argparse.Namespace) -> Request:
         raise InputError("the gate runs pytest benchmarks, and pytest is not installed")
     return Request(
         threshold=arguments.threshold,
+        metric=arguments.metric,
+        together=not arguments.no_together,
+        jobs=arguments.jobs,
+        save=bool(arguments.save),
         explain=not arguments.no_explain,
         budget=arguments.budget,
         timeout=arguments.timeout,

@@ -11,44 +11,47 @@ from msgspec.structs import replace
 
 from truecycles.errors import InputError
 from truecycles.gate import git
-from truecycles.gate.inquiry import Inquiry
 from truecycles.gate.janitor import Scratch
+from truecycles.gate.manager import Manager
 from truecycles.gate.run import judge_sides
 from truecycles.gate.sides import GateSide, Progress, Request, Unbuilt, Workshop
+from truecycles.gate.simulation_pass import simulate_benchmarks
 from truecycles.gate.workers import Workers
-from truecycles.results.findings import Bisection, BisectStep, Finding
-from truecycles.stats.gating import Evidence
+from truecycles.results.findings import Bisection, BisectStep, Finding, Metric
+from truecycles.stats.gating import Evidence, Outlook
 from truecycles.stats.intervals import Estimate
-from truecycles.validity.samples import UNEVEN
 
-LOOKS = (3, 4, 6, 8, 12, 16, 24)
-"""The numbers of pairs at which a step may stop. At the last, it goes by its estimate."""
+FEWEST_PAIRS, _MOST_PAIRS = 3, 24
+"""For a step. After the most, it goes by its estimate."""
 _ERROR = 0.05
 _SIZED = 1 / 5
 """The whole change is measured to within this share of itself."""
 _CULPRITS_SHARE = 3 / 5
 _TAIL = 1 / 8
 """Of a slowdown that is spread, this share may come before the candidates, and as much after them."""
+_FAR_SLOWER = Estimate(10, 10, 10)
 
 _Settled = Callable[[Estimate], bool]
 
 
-def bisect(good: str, bad: str, request: Request, progress: Progress) -> tuple[Bisection, Inquiry]:
-    """The inquiry is that of all the benchmarks, bad against good."""
+def bisect(good: str, bad: str, request: Request, progress: Progress) -> tuple[Bisection, Manager]:
+    """The manager is that of all the benchmarks, bad against good."""
     with Scratch() as scratch:
         workshop = Workshop(scratch, request, progress)
         first, last = (git.find_commit(workshop.origin, revision) for revision in (good, bad))
         if not git.line_between(workshop.origin, first, last):
             raise InputError(f"{good} must be an ancestor of {bad}, with the history between them fetched")
         ends = workshop.side(first, good, request.python), workshop.side(last, bad, request.python)
-        report, inquiry = judge_sides(workshop, *ends)
-        found = Bisection(good=first, bad=last, outcome="no-slowdown", gate=report)
+        report, manager = judge_sides(workshop, *ends)
+        found = Bisection(good=first, bad=last, outcome="inconclusive", gate=report)
+        if report.verdict == "pass" and any(finding.verdict == "pass" for finding in report.findings):
+            found = replace(found, outcome="no-slowdown")
         if slower := [f for f in report.findings if f.verdict == "regression" and f.decisive.ratio]:
-            search = _Search(workshop, inquiry, slower[0], dict(zip((first, last), ends, strict=True)))
+            search = _Search(workshop, manager, slower[0], dict(zip((first, last), ends, strict=True)))
             found = search.conclude(found)
         commits = {first, last, *found.candidates, *(step.commit for step in found.steps)}
         subjects = git.subjects(workshop.origin, commits)
-    return replace(found, subjects=subjects, seconds=round(time.monotonic() - workshop.started, 1)), inquiry
+    return replace(found, subjects=subjects, seconds=round(time.monotonic() - workshop.started, 1)), manager
 
 
 class _Blame(NamedTuple):
@@ -57,47 +60,54 @@ class _Blame(NamedTuple):
     own: BisectStep | None = None
 
 
-class _Trial(Evidence):
+class _StepEvidence(Evidence):
     """Stops once `settled` accepts the logarithm of the ratio."""
 
-    def __init__(self, finding: Finding, settled: _Settled) -> None:
-        super().__init__(finding.name, finding.threshold or 0, UNEVEN)
-        self.of_first_calls = finding.decisive is not finding
-        self._settled = settled
+    def __init__(self, finding: Finding, metric: Metric, settled: _Settled) -> None:
+        super().__init__(finding.name, finding.threshold or 0, metric)
+        self.counted: Finding | None = None
+        """With instructions as the metric, what their count showed."""
+        self._of_first_calls, self._settled = finding.decisive is not finding, settled
 
-    def early_finding(self, benchmarks: int) -> Finding | None:
-        if len(self.pairs) in LOOKS and (len(self.pairs) == LOOKS[-1] or self.is_settled()):
-            return self.find(_ERROR)
-        return None
+    def outlook(self, benchmarks: int) -> Outlook:
+        count = len(self.pairs)
+        done = self.metric == "instructions" or (count >= FEWEST_PAIRS and self.is_settled())
+        return Outlook(self.find(_ERROR), not done, owed=count < FEWEST_PAIRS)
 
     def is_settled(self) -> bool:
         logs = self.logs()
-        return not logs or self._settled(logs)
+        return not logs or bool(self.counted) or len(self.pairs) >= _MOST_PAIRS or self._settled(logs)
 
     def logs(self) -> Estimate | None:
-        if len(self.pairs) < 2:
+        if len(self.pairs) < 2 and not self.counted:
             return None
-        finding = self.find(_ERROR)
-        change = self.first_calls(_ERROR) if self.of_first_calls else finding
+        finding = self.counted or self.find(_ERROR)
+        change = self.first_calls(_ERROR) if self._of_first_calls else finding
         if change and change.ratio and change.low and change.high:
             return Estimate(*map(math.log, (change.ratio, change.low, change.high)))
         # A side is too quick for a ratio, which the other then only has to be clearly on one side of.
-        bound = -1.0 if finding.improved else 10.0 if finding.verdict == "regression" else 0.0
+        bound = -1.0 if finding.improved else _FAR_SLOWER.value if finding.verdict == "regression" else 0.0
         return Estimate(bound, bound, bound)
+
+
+class _Hung(Exception):
+    """The later commit's worker gave no answer in time."""
 
 
 class _Search:
     def __init__(
-        self, workshop: Workshop, first: Inquiry, finding: Finding, ends: dict[str, GateSide]
+        self, workshop: Workshop, first: Manager, finding: Finding, ends: dict[str, GateSide]
     ) -> None:
         self._workshop, self._finding, self._ends = workshop, finding, list(ends)
         self._sides: dict[str, GateSide] = dict(ends)
+        self._metric = workshop.request.metric
         self._skipped: set[str] = set()
         self._catalogue, used = first.catalogue, first.editions[finding.name]
         self._editions = sorted(first.catalogue.editions, key=lambda edition: edition != used)
-        self._trials: dict[tuple[str, str], _Trial] = {}
-        self._trials[self._ends[0], self._ends[1]] = whole = _Trial(finding, _is_sized)
-        whole.take_over(first.evidence[finding.name])
+        self._trials: dict[tuple[str, str], _StepEvidence] = {}
+        self._trials[self._ends[0], self._ends[1]] = whole = _StepEvidence(finding, self._metric, _is_sized)
+        whole.take_over(first.cases[finding.name].evidence)
+        whole.counted = finding if self._metric == "instructions" else None
         self._steps: dict[tuple[str, str], BisectStep] = {}
 
     def conclude(self, found: Bisection) -> Bisection:
@@ -121,7 +131,7 @@ class _Search:
             return _Blame("spread", line[low + 1 : high + 1])
         if high > low + 1:
             return _Blame("skipped", line[low + 1 : high + 1])
-        merged = self._blame_merged(line[low], line[high], step.value)
+        merged = self._blame_merged(line[low], line[high], size if step is _FAR_SLOWER else step.value)
         return merged or _Blame("found", [line[high]], self._steps[line[low], line[high]])
 
     def _blame_merged(self, before: str, merge: str, size: float) -> _Blame | None:
@@ -135,7 +145,7 @@ class _Search:
                 and (own := self._measure(fork, tip, _decides(most)))
                 and own.value > most
             ):
-                return self._blame(fork, tip, own.value)
+                return self._blame(fork, tip, size if own is _FAR_SLOWER else own.value)
         return None
 
     def _cross(
@@ -155,14 +165,20 @@ class _Search:
 
     def _measure(self, old: str, new: str, settled: _Settled) -> Estimate | None:
         """The logarithm of new over old, or None if either can't be measured. Earlier pairs count too."""
-        trial, problem = _Trial(self._finding, settled), None
+        trial, problem = _StepEvidence(self._finding, self._metric, settled), None
         if earlier := self._trials.get((old, new)):
             trial.take_over(earlier)
-        if not earlier or not (trial.is_settled() or len(trial.pairs) >= LOOKS[-1]):
+            trial.counted = earlier.counted
+        if (step := self._steps.get((old, new))) and step.hung:
+            return _FAR_SLOWER
+        if not (earlier and trial.is_settled()):
             try:
                 problem = self._add_pairs(self._side(old), self._side(new), trial)
             except Unbuilt as error:
                 problem = str(error)
+            except _Hung as error:
+                self._steps[old, new] = BisectStep(commit=new, against=old, problem=str(error), hung=True)
+                return _FAR_SLOWER
         step, logs = BisectStep(commit=new, against=old, problem=problem), None if problem else trial.logs()
         if logs:
             self._trials[old, new] = trial
@@ -171,15 +187,21 @@ class _Search:
         self._steps[old, new] = step
         return logs
 
-    def _add_pairs(self, old: GateSide, new: GateSide, trial: _Trial) -> str | None:
+    def _add_pairs(self, old: GateSide, new: GateSide, trial: _StepEvidence) -> str | None:
         """Returns the problem, if there is one."""
         problem = None
         for edition in self._editions:
             catalogue = dataclasses.replace(self._catalogue, editions=[edition])
             with closing(Workers(self._workshop, old, new)) as workers:
-                inquiry = Inquiry(self._workshop, workers, catalogue, [trial], f"{new.revision}: ")
-                inquiry.measure()
-            if (finding := inquiry.findings.get(trial.name)) and finding.pairs:
+                manager = Manager(self._workshop, workers, catalogue, [trial], f"{new.revision}: ")
+                manager.measure()
+                if self._metric == "instructions":
+                    simulate_benchmarks(manager, workers, functions=False)
+            finding = manager.findings.get(trial.name)
+            if finding and manager.cases[trial.name].hung:
+                raise _Hung(finding.problem)
+            if finding and finding.pairs and finding.verdict != "failed":
+                trial.counted = finding if finding.simulated else None
                 return None
             problem = problem or (finding and finding.problem)
             if trial.pairs:

@@ -2,6 +2,7 @@
 
 import argparse
 import faulthandler
+import fcntl
 import glob
 import hashlib
 import os
@@ -19,10 +20,10 @@ from truecycles.options import Options
 from truecycles.results.labels import encodable
 from truecycles.runners.compiled.loops import LoopJob, LoopParent, measure_loop
 from truecycles.runners.workers.counting import serve_counts
-from truecycles.runners.workers.protocol import Pipes
 from truecycles.stats.memory_gating import Weighing
 from truecycles.targets.building import DEFAULT_COMPILER, SUFFIXES, Build
 from truecycles.targets.timed_loop import RestartedLoop
+from truecycles.workers.protocol import Pipes
 
 
 class _Scales:
@@ -47,8 +48,10 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     for file in holders:
         path = encodable(Path(os.path.relpath(file, root)).as_posix())
         try:
-            build = _build(root, [file, *others], arguments)
-            build.library(brief.pair)
+            with open(root.with_suffix(".lock"), "wb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_EX)  # another job's worker may be building too
+                build = _build(root, [file, *others], arguments)
+                build.library(brief.pair)
             tests |= {f"{path}::{name}": (build, name, path) for name in build.names}
         except InputError as error:
             errors[path] = encodable(str(error))

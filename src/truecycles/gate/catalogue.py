@@ -1,5 +1,6 @@
 """Which benchmarks two revisions have, and the versions of their files that can be put on both sides."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -30,6 +31,8 @@ class Catalogue:
     old: set[str]
     """Those that the baseline has too, under any name."""
     renames: dict[str, str]
+    resized: dict[str, str]
+    """For each that has kept its name but not its parameters, what has changed."""
     files: list[str]
     """The modules that hold them, in either revision."""
     shared: set[str]
@@ -79,7 +82,8 @@ def discover(workshop: Workshop, workers: Workers) -> Catalogue:
     gone = {
         name: file for name, file in had.items() if name not in today.tests and not error_for(name, today)
     }
-    renames = find_renames(old, gone, new, {n: file for n, file in today.tests.items() if n not in had})
+    added = {name: file for name, file in today.tests.items() if name not in had}
+    renames = find_renames(old, gone, new, added, (former or today).parameters | today.parameters)
     modules |= {had[name] for name in renames}
     shared = shareable(modules)
     unknown = [name for name in today.tests if not former or error_for(name, former)]
@@ -90,6 +94,7 @@ def discover(workshop: Workshop, workers: Workers) -> Catalogue:
         tests=today.tests,
         old={*had, *renames.values(), *(name for name in unknown if defines(old, name, today.tests[name]))},
         renames=renames,
+        resized=dict(_changed_parameters(former, today, renames)) if former and differ else {},
         files=sorted(modules),
         shared=shared,
         newest=new,
@@ -105,6 +110,18 @@ def discover(workshop: Workshop, workers: Workers) -> Catalogue:
 def error_for(test: str, collected: Collected) -> str | None:
     """The error of the file, folder or class that holds the test."""
     return next((text for node, text in collected.errors.items() if test.startswith(node.rstrip("."))), None)
+
+
+def _changed_parameters(
+    former: Collected, today: Collected, renames: dict[str, str]
+) -> Iterator[tuple[str, str]]:
+    for test, before in former.parameters.items():
+        name = renames.get(test, test)
+        now = today.parameters.get(name, {})
+        if changes := [
+            f"{key} from {was} to {now[key]}" for key, was in before.items() if now.get(key, was) != was
+        ]:
+            yield name, ", ".join(changes)
 
 
 def _only_benchmarks(old: Tree, new: Tree, files: set[str], inputs: list[str]) -> set[str]:

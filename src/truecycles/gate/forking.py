@@ -9,8 +9,8 @@ from typing import Any, NoReturn
 
 from truecycles.counters.clock.probe import calibrated_probe
 from truecycles.gate.messages import Brief, Ended, Order
-from truecycles.runners.workers.protocol import Pipes, inherited_descriptors
 from truecycles.sampling.machine import this_machine
+from truecycles.workers.protocol import Pipes, inherited_descriptors
 
 Work = Callable[[Pipes[Any], Brief], NoReturn]
 

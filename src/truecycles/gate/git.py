@@ -3,12 +3,13 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from truecycles.errors import InputError
 
 _SUBMODULE = "160000"
+_MOST_ARGUMENTS = 200
 
 
 def git(folder: Path, *arguments: str, index: Path | None = None) -> str:
@@ -74,6 +75,13 @@ def export(root: Path, commit: str, destination: Path) -> list[str]:
             _check_submodule(root / path, target, commit)
             files += [f"{path}/{inner}" for inner in export(root / path, target, destination / path)]
     return files
+
+
+def check_out(root: Path, paths: Sequence[str], destination: Path) -> None:
+    """Write out these files as the index has them, through git's filters."""
+    for start in range(0, len(paths), _MOST_ARGUMENTS):
+        some = paths[start : start + _MOST_ARGUMENTS]
+        git(root, "checkout-index", "--force", f"--prefix={destination}{os.sep}", "--", *some)
 
 
 def _check_submodule(folder: Path, target: str, commit: str) -> None:

@@ -4,11 +4,13 @@ import os
 import subprocess
 import threading
 import time
+from pathlib import Path
 
 from truecycles.gate.janitor import kill_group
 from truecycles.gate.messages import Brief, Ended, Leave, Order, Report
 from truecycles.gate.trees import Tree, tail
-from truecycles.runners.workers.protocol import Pipes, ending
+from truecycles.sampling.plain_loop import Loop
+from truecycles.workers.protocol import Pipes, ending
 
 _LEAVING_SECONDS = 10
 
@@ -16,9 +18,13 @@ _LEAVING_SECONDS = 10
 class Lost(Exception):
     """A worker crashed or hung. The message says how."""
 
-    def __init__(self, tree: Tree, message: str) -> None:
+    def __init__(self, tree: Tree, message: str, *, hung: bool) -> None:
         super().__init__(message)
-        self.tree = tree
+        self.tree, self.hung = tree, hung
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.tree.label[0].upper()}{self.tree.label[1:]}, {self}"
 
 
 class Line:
@@ -36,20 +42,21 @@ class Line:
         self._watchdog.start()
 
     def begin(self, tree: Tree, brief: Brief) -> None:
-        self.tree, self._working = tree, True
+        self.tree, self._log, self._working = tree, Path(brief.log), True
         self.send(brief)
 
     def send(self, message: Order) -> None:
+        self._busy = message.seconds + message.lead if isinstance(message, Loop) else 0.0
         self._pipes.send(message)
 
     def receive(self) -> Report:
-        report = self._read(self._timeout)
+        report = self._read(self._timeout + self._busy)
         if not isinstance(report, Ended):
             return report
-        output = tail(self.tree.log).replace(f"{self.tree.root}{os.sep}", "")
+        output = tail(self._log).replace(f"{self.tree.root}{os.sep}", "")
         hung = f"hung: it gave no answer for {self._timeout:g} s (see --timeout)"
         fate = hung if self._hung else ending(report.status, output)
-        raise Lost(self.tree, f"the worker {fate}" + (f"\n{output}" if output else ""))
+        raise Lost(self.tree, f"the worker {fate}" + (f"\n{output}" if output else ""), hung=self._hung)
 
     def dismiss(self) -> None:
         """Let the worker tear its fixtures down and leave."""

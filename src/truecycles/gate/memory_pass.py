@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from truecycles.gate.inquiry import Inquiry
+from truecycles.gate.manager import Manager
 from truecycles.gate.messages import RunTest
 from truecycles.gate.pairs import Pair
 from truecycles.gate.sides import Request
@@ -10,13 +10,13 @@ from truecycles.stats import memory_gating
 from truecycles.stats.memory_gating import Weighing, find_growth, with_growth, worsened
 
 
-def judge_memory(inquiry: Inquiry, request: Request) -> None:
-    """Changes the inquiry's findings. Without `--memory`, only the benchmarks that ask are judged."""
-    findings, everything = inquiry.findings, request.memory is not None
+def judge_memory(manager: Manager, request: Request) -> None:
+    """Changes the manager's findings. Without `--memory`, only the benchmarks that ask are judged."""
+    findings, everything = manager.findings, request.memory is not None
     threshold = request.threshold if request.memory is None else request.memory
     undecided = [
         name
-        for name, wanted in inquiry.weighs.items()
+        for name, wanted in manager.wants_memory.items()
         if (everything if wanted is None else wanted) and findings[name].verdict not in ("failed", "missing")
     ]
     count, pairs = len(undecided), defaultdict[str, list[list[Weighing]]](list)
@@ -34,7 +34,7 @@ def judge_memory(inquiry: Inquiry, request: Request) -> None:
             findings[name] = worsened(findings[name], "inconclusive", f"It has no memory figures: {reason}")
 
     for number in range(1, memory_gating.LOOKS[-1] + 1):
-        for name, problem in inquiry.revisit(undecided, visit, f"memory, pair {number}").items():
+        for name, problem in manager.revisit(undecided, visit, f"memory, pair {number}").items():
             findings[name] = worsened(findings[name], "failed", problem)
         undecided = [name for name in undecided if len(pairs[name]) == number]
         for name in list(undecided) if number in memory_gating.LOOKS else ():

@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from truecycles.results.records import Result
-from truecycles.runners.workers.protocol import TurnOrder, TurnReport
 from truecycles.stats.memory_gating import Weighing
+from truecycles.workers.protocol import TurnOrder, TurnReport
 
 
 class Brief(Struct, tag=True):
@@ -63,6 +63,8 @@ class Collected(Struct, tag=True):
     plugins: list[str] | None
     """The modules of the installed pytest plugins, or None if pytest or they import any of the project."""
     loaded: Loaded
+    parameters: dict[str, dict[str, str]] = {}
+    """Of each benchmark that has any, in words."""
 
 
 class Finished(Struct, tag=True):

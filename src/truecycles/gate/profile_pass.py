@@ -4,22 +4,22 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from truecycles.gate.inquiry import Inquiry
+from truecycles.gate.manager import Manager
 from truecycles.gate.messages import RunTest
 from truecycles.gate.pairs import Pair
 from truecycles.gate.paths import in_tree
 from truecycles.results.profiles import OwnTimes
-from truecycles.runners.workers.pacing import profile_turns
 from truecycles.stats.attribution import attribute
+from truecycles.trials.pacing import profile_turns
 
 MOST_EXPLAINED = 3
 SECONDS = 2.5
 """For each."""
 
 
-def explain_regressions(inquiry: Inquiry, roots: tuple[Path, Path]) -> list[str]:
-    """Gives the inquiry's findings their profiles, and changes no verdict. Returns notes for the report."""
-    findings = inquiry.findings
+def explain_regressions(manager: Manager, roots: tuple[Path, Path]) -> list[str]:
+    """Gives the manager's findings their profiles, and changes no verdict. Returns notes for the report."""
+    findings = manager.findings
     slower = [f for f in findings.values() if f.verdict == "regression" and f.pairs and (f.low or 0) > 1]
     names = [f.name for f in sorted(slower, key=lambda f: -(f.ratio or 0))[:MOST_EXPLAINED]]
     problems = {}
@@ -31,10 +31,10 @@ def explain_regressions(inquiry: Inquiry, roots: tuple[Path, Path]) -> list[str]
             return
         before, after = map(_from_root, sides, roots)
         profile = attribute(before, after, baseline="baseline", seconds=cost.seconds, cycles=cost.cycles)
-        inquiry.profiles[name] = profile
+        manager.profiles[name] = profile
         findings[name] = replace(findings[name], profile=replace(profile, stacks=[]))
 
-    problems |= inquiry.revisit(names, visit, "explaining")
+    problems |= manager.revisit(names, visit, "explaining")
     notes = [f"{name} has no profile. {problem.partition(chr(10))[0]}" for name, problem in problems.items()]
     if len(slower) > len(names):
         notes.append(f"Only the {len(names)} worst regressions were profiled, for {SECONDS:g} s each.")

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote, urlparse
 
 from truecycles.errors import InputError
-from truecycles.gate import git
+from truecycles.gate import git, large_files
 from truecycles.gate.environments import PACKAGE
 from truecycles.gate.imports import is_library, is_within
 from truecycles.gate.messages import Brief, Loaded
@@ -65,6 +65,21 @@ class Proof:
         untracked = [*workshop.ignored, *git.untracked(workshop.origin, ignored=False)]
         self._binaries = [p for p in without_litter(untracked) if is_library(p) and not p.startswith(ours)]
         self._installed_from = functools.cache(self._find_installed)
+        self._pointers = {*old.pointers, *new.pointers}
+
+    def watch_pointers(self) -> None:
+        """Once the benchmarks' files are in place."""
+        for tree in self._trees:
+            for path in self._pointers:
+                large_files.mark_unread(tree.root / path)
+
+    def check_pointers(self) -> None:
+        for tree in self._trees:
+            if read := sorted(path for path in self._pointers if large_files.was_read(tree.root / path)):
+                raise InputError(
+                    f"{tree.label}, the benchmarks read {listed(read)}, of which there is only Git LFS's "
+                    f"pointer: {large_files.REMEDY}"
+                )
 
     def take(self, side: GateSide, loaded: Loaded) -> None:
         """Raises InputError, with the remedy, if the side has run code that is not its own."""
@@ -83,6 +98,10 @@ class Proof:
         """Notes for the report. Raises InputError if changed compiled code should have run, and did not."""
         old, new = self._seen.values()
         own, notes = old.own | new.own, []
+        if pointers := sorted(self._pointers):
+            notes.append(
+                f"Git LFS has not fetched {listed(pointers)}. If that matters, {large_files.REMEDY}."
+            )
         if replaced := sorted(self._replaced & own):
             source = "the candidate's" if self._trees[1].commit else "the working tree's"
             notes.append(f"Both sides ran {source} version of {listed(replaced)}.")

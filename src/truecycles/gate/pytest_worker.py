@@ -16,17 +16,18 @@ from truecycles import _core
 from truecycles.gate.forking import main
 from truecycles.gate.imports import OwnTree, watch_children
 from truecycles.gate.messages import Brief, Collected, Finished, Loaded, RunTest
+from truecycles.gate.parameters import describe
 from truecycles.gate.pytest_link import LINK, MEMORY_ONLY, GateLink, is_benchmark, wants_memory
 from truecycles.gate.weighing import weigh
 from truecycles.options import Options
 from truecycles.results.labels import encodable, plain
 from truecycles.results.records import Result
 from truecycles.runners.workers.counting import serve_counts
-from truecycles.runners.workers.protocol import Pipes
-from truecycles.runners.workers.serving import Parent
 from truecycles.sampling.heap import stir_heap
 from truecycles.stats.memory_gating import Weighing
 from truecycles.targets.base import Target
+from truecycles.workers.protocol import Pipes
+from truecycles.workers.serving import Parent
 
 _MESSAGE_LENGTH = 2000
 _OVERRIDES = {
@@ -100,7 +101,9 @@ class GateWorker:
         self._tree.share_path()
         files = {test: self._relative(item.path) for test, item in items.items()}
         configuration = self._relative(path) if (path := session.config.inipath) else None
-        order = self._parent.ask(Collected(files, self._errors, configuration, self._plugins, self._loaded()))
+        values = {test: describe(it.callspec.params) for test, it in items.items() if hasattr(it, "callspec")}
+        collected = Collected(files, self._errors, configuration, self._plugins, self._loaded(), values)
+        order = self._parent.ask(collected)
         while isinstance(order, RunTest):
             item, following = items[order.test], items.get(order.following or "")
             self._weighs, self._weighing = order.weigh, None
@@ -165,7 +168,7 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     if not _core.under_valgrind():
         stir_heap()
     arguments = ["-p", "truecycles", "--truecycles", "--assert=plain", "--tb=short", "-qq", "--color=no"]
-    arguments += ["--basetemp", f"{tree.root}.tmp", *brief.arguments]
+    arguments += ["--basetemp", f"{brief.log}.tmp", *brief.arguments]
     status = pytest.main(arguments, plugins=[GateWorker(Parent(pipes), brief, tree)])
     # The gate is waiting, and taking the interpreter apart would be most of the time left.
     atexit._run_exitfuncs()

@@ -2,37 +2,45 @@
 
 import ast
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from truecycles.gate.c_files import functions_in
+from truecycles.gate.parameters import UNKNOWN
 from truecycles.gate.trees import Tree
 from truecycles.targets.building import SUFFIXES
 
 
 class _Identity(NamedTuple):
-    file: str
     function: str
     parameters: str
+    """Their part of its id."""
     body: str | None
+    values: tuple[str, ...] = ()
+    """Of its parameters, if all can be told."""
 
 
 _LIKENESSES: list[Callable[[_Identity], object]] = [
     lambda each: each.body and (each.body, each.function, each.parameters),
     lambda each: each.body and (each.body, each.parameters),
-    lambda each: each.body and (each.body, each.function),
+    lambda each: each.body and each.values and (each.body, each.function, each.values),
     lambda each: (each.function, each.parameters),
-    lambda each: each.body,
+    lambda each: each.body and each.values and (each.body, each.values),
 ]
-"""From the closest to the loosest."""
+"""From the closest to the loosest. Other parameters make another benchmark."""
 
 
-def find_renames(old: Tree, gone: dict[str, str], new: Tree, added: dict[str, str]) -> dict[str, str]:
+def find_renames(
+    old: Tree, gone: dict[str, str], new: Tree, added: dict[str, str], values: Mapping[str, dict[str, str]]
+) -> dict[str, str]:
     """The added name for each that is gone and has one. Both give the file of each name."""
     read = functools.cache(_bodies)
     before, after = (
-        {name: _identity(name, file, read(tree.original(file))) for name, file in tests.items()}
+        {
+            name: _identity(name, read(tree.original(file)), values.get(name, {}))
+            for name, file in tests.items()
+        }
         for tree, tests in ((old, gone), (new, added))
     )
     renames = {}
@@ -51,12 +59,13 @@ def defines(tree: Tree, name: str, file: str) -> bool:
     """Whether the revision has that benchmark's function, for when it cannot be collected."""
     if file not in tree.files:
         return False
-    return _identity(name, file, {}).function.encode() in tree.original(file).read_bytes()
+    return _identity(name, {}, {}).function.encode() in tree.original(file).read_bytes()
 
 
-def _identity(name: str, file: str, bodies: dict[str, str]) -> _Identity:
+def _identity(name: str, bodies: dict[str, str], values: dict[str, str]) -> _Identity:
     path, _, parameters = name.partition("::")[2].partition("[")
-    return _Identity(file, path.rpartition("::")[2], parameters, bodies.get(path))
+    told = () if any(UNKNOWN in value for value in values.values()) else tuple(values.values())
+    return _Identity(path.rpartition("::")[2], parameters, bodies.get(path), told)
 
 
 def _bodies(file: Path) -> dict[str, str]:

@@ -25,6 +25,7 @@ from truecycles.gate.environments import (
 from truecycles.gate.janitor import Scratch
 from truecycles.gate.trees import Tree, tail
 from truecycles.gate.wheels import WheelCache
+from truecycles.results.findings import Metric
 
 
 class Progress(Protocol):
@@ -41,6 +42,10 @@ class Request:
     """What the gate's options ask for."""
 
     threshold: float
+    metric: Metric = "time"
+    together: bool = True
+    jobs: int | None = None
+    save: bool = False
     memory: float | None = None
     explain: bool = False
     simulate: bool = False
@@ -54,6 +59,10 @@ class Request:
     base_python: str | None = None
     paths: Sequence[str] = ()
     arguments: Sequence[str] = ()
+
+    @property
+    def counts_instructions(self) -> bool:
+        return self.simulate or self.metric == "instructions"
 
     @property
     def in_c(self) -> bool:

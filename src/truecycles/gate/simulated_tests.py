@@ -9,8 +9,8 @@ from truecycles.errors import InputError
 from truecycles.gate.messages import Brief, Leave, Report, RunTest
 from truecycles.results.records import Result
 from truecycles.runners.simulating import SimulatedWorker, Withdrawn, count_targets
-from truecycles.runners.workers.pacing import Worker
-from truecycles.runners.workers.protocol import Countable, Stop
+from truecycles.trials.pacing import Worker
+from truecycles.workers.protocol import Countable, Stop
 
 
 def count_test(

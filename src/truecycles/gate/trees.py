@@ -10,6 +10,7 @@ from pathlib import Path, PurePosixPath
 from truecycles.errors import InputError
 from truecycles.gate import git
 from truecycles.gate.imports import is_library
+from truecycles.gate.large_files import replace_pointers
 
 TEST_FOLDERS = {"test", "tests", "bench", "benches", "benchmark", "benchmarks"}
 _LOG_BYTES = 3000
@@ -31,6 +32,8 @@ class Tree:
         for path in paths:
             if not commit or (root / path).is_symlink():
                 _copy(path, root if commit else origin, root, origin)
+        self.pointers = replace_pointers(origin, root, paths, filtered=bool(commit))
+        """Git LFS's, for files that are not at hand."""
         self.files = {path: self._digest(path) for path in paths}
         """The revision's own files, each with a digest."""
 

@@ -4,6 +4,7 @@ import os
 import random
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,11 +12,12 @@ from pathlib import Path
 from truecycles.analysis.callgrind import HASH_SEED, SLOWDOWN, Callgrind
 from truecycles.gate import imports
 from truecycles.gate.environments import PACKAGE, our_environment
+from truecycles.gate.janitor import kill_group
 from truecycles.gate.lines import Line
 from truecycles.gate.messages import Brief, Report
 from truecycles.gate.sides import GateSide, Workshop
 from truecycles.gate.trees import vendored_copies
-from truecycles.runners.workers.protocol import pipes_for_workers, python_command
+from truecycles.workers.protocol import pipes_for_workers, python_command
 
 _PAIRS_WITH_OWN_PARENTS = 10
 """A new parent brings a new hash seed and new addresses. Later, each serves one pair in this many."""
@@ -33,9 +35,11 @@ class Workers:
         self._workshop, self._scratch = workshop, workshop.scratch
         self._shuffler = random.Random()
         self._plugins: dict[GateSide, list[str]] = {}
-        self._lines: dict[GateSide, Line] = {}
+        self._lines: dict[int, dict[GateSide, Line]] = {}
+        """By job."""
         self.callgrinds: dict[GateSide, Callgrind] = {}
-        self._pairs = self._pairs_left = 0
+        self._pairs_left: dict[int, int] = {}
+        self._pairs, self._aborted, self._lock = 0, False, threading.Lock()
         for side in self.sides:
             brief = self.brief(side)
             start = f"\njoin_in(OwnTree({brief.root!a}, {brief.foreign!a}, {brief.environments!a}))\n"
@@ -60,34 +64,50 @@ class Workers:
             self._plugins, self.callgrinds = plugins, {}
 
     @contextmanager
-    def started(self, sides: Sequence[GateSide]) -> Iterator[list[Line]]:
-        """The lines to a new worker on each of these sides."""
+    def started(self, sides: Sequence[GateSide], job: int = 0) -> Iterator[list[Line]]:
+        """The lines to a new worker on each of these sides. Each job may have its own thread."""
         reusable = False
         try:
-            if self._lines.keys() != set(sides):
-                self.close()
-                self._start(self._shuffler.sample(sides, len(sides)))
-            for side in self._shuffler.sample(sides, len(sides)):
-                side.tree.log.write_bytes(b"")
-                self._lines[side].begin(side.tree, self.brief(side))
-            lines = [self._lines[side] for side in sides]
+            with self._lock:
+                if self._aborted:
+                    raise InterruptedError
+                if self._lines.get(job, {}).keys() != set(sides):
+                    self._end(job)
+                    self._start(self._shuffler.sample(sides, len(sides)), job)
+                for side in self._shuffler.sample(sides, len(sides)):
+                    Path((brief := self.brief(side, job)).log).write_bytes(b"")
+                    self._lines[job][side].begin(side.tree, brief)
+                self._pairs += 1
+            lines = [self._lines[job][side] for side in sides]
             yield lines
             for line in lines:
                 line.dismiss()
-            self._pairs, self._pairs_left = self._pairs + 1, self._pairs_left - 1
-            reusable = all([line.see_off() for line in lines]) and self._pairs_left > 0  # noqa: C419
+            self._pairs_left[job] -= 1
+            reusable = all([line.see_off() for line in lines]) and self._pairs_left[job] > 0  # noqa: C419
         finally:
             if not reusable:
-                self.close()
+                self._end(job)
+
+    def abort(self) -> None:
+        """Kill every job's workers, so that its thread comes to an end."""
+        with self._lock:
+            self._aborted = True
+            for lines in list(self._lines.values()):
+                for line in lines.values():
+                    kill_group(line.process.pid)
 
     def close(self) -> None:
-        lines, self._lines = self._lines.values(), {}
+        for job in list(self._lines):
+            self._end(job)
+
+    def _end(self, job: int) -> None:
+        lines = self._lines.pop(job, {}).values()
         for process in {line.process for line in lines}:
             self._scratch.stop(process)
         for line in lines:
             line.close()
 
-    def brief(self, side: GateSide) -> Brief:
+    def brief(self, side: GateSide, job: int = 0) -> Brief:
         origin, request, root = self._workshop.origin, self._workshop.request, side.tree.root
         here = root / self._workshop.folder
         roots = [*(here / path for path in request.paths), here / "src", here, root / "src", root]
@@ -99,7 +119,7 @@ class Workers:
         return Brief(
             root=str(root),
             folder=str(here),
-            log=str(side.tree.log),
+            log=str(root.with_suffix(f".{job}.log")),
             python_path=list(dict.fromkeys([*entries, *side.environment.loans])),
             foreign=foreign,
             environments=[prefix for prefix in prefixes if imports.is_within(prefix, str(origin))],
@@ -113,22 +133,22 @@ class Workers:
             pair=self._pairs,
         )
 
-    def _start(self, sides: list[GateSide]) -> None:
+    def _start(self, sides: list[GateSide], job: int) -> None:
         # One hash seed for both sides, so that its luck cancels.
         variables = {"PYTHONHASHSEED": str(self._shuffler.randrange(1, 2**32))} | os.environ
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
-        self._pairs_left = 1 + bool(self._plugins) * self._pairs // _PAIRS_WITH_OWN_PARENTS
+        self._pairs_left[job] = 1 + bool(self._plugins) * self._pairs // _PAIRS_WITH_OWN_PARENTS
         together = self._plugins and sides[0].environment is sides[-1].environment
         for group in [sides] if together else [[side] for side in sides]:
-            self._run(group, variables)
+            self._run(group, variables, job)
 
-    def _run(self, sides: list[GateSide], variables: dict[str, str]) -> None:
+    def _run(self, sides: list[GateSide], variables: dict[str, str], job: int) -> None:
         """Start one process, with a line for each side."""
         environment, plugins = sides[0].environment, self._plugins.get(sides[0], [])
         path = [*_inherited_path(), *environment.loans] if plugins else self.brief(sides[0]).python_path
         variables = variables | environment.variables() | {"PYTHONPATH": os.pathsep.join(path)}
         with (
-            open(sides[0].tree.log, "ab") as log,
+            open(self.brief(sides[0], job).log, "ab") as log,
             pipes_for_workers(len(sides), Report) as (ends, arguments, options),
         ):
             options |= {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "env": variables}
@@ -143,7 +163,7 @@ class Workers:
             ]
             process = self._scratch.start(command, cwd=self._scratch.folder, **options)
         for side, pipes in zip(sides, ends, strict=True):
-            self._lines[side] = Line(
+            self._lines.setdefault(job, {})[side] = Line(
                 process, pipes, self._workshop.request.timeout * (SLOWDOWN if callgrind else 1)
             )
 

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from truecycles.results.bounds import Amount, Count, Positive, Signed
 from truecycles.results.profiles import Profile
-from truecycles.results.records import Caveat, Machine, MemoryChange, MemoryUse, Suite
+from truecycles.results.records import Caveat, Machine, MemoryChange, MemoryUse, PairingMethod, Suite
 from truecycles.results.simulation import SimulatedChange
 
 GateVerdict = Literal["regression", "pass", "inconclusive", "missing", "failed", "new"]
+Metric = Literal["time", "cycles", "instructions"]
 MemoryFigure = Literal["peak", "retained"]
 
 
@@ -74,7 +75,7 @@ class MemoryFinding(Struct, frozen=True, kw_only=True):
 
 
 class Finding(Struct, frozen=True, kw_only=True):
-    """One benchmark. The ratio is of the whole cost in time, candidate over baseline."""
+    """One benchmark. The ratio is of the whole cost in the report's metric, candidate over baseline."""
 
     name: str
     verdict: GateVerdict
@@ -88,7 +89,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     typical_ratio: Positive | None = None
     resolution: Signed | None = None
     """The smallest change whose interval would have excluded zero."""
+    passes_at: Signed | None = None
+    """If it is inconclusive: the threshold from which these pairs would pass."""
+    seconds_to_decide: Amount | None = None
+    """Likewise: about how much longer it would have to be measured."""
     pairs: Count = 0
+    pairing: PairingMethod | None = None
     before: Cost | None = None
     after: Cost | None = None
     first_call: FirstCalls | None = None
@@ -96,7 +102,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     """For the worst regressions. Its stacks are kept only with the benchmark's saved comparison."""
     memory: MemoryFinding | None = None
     simulated: SimulatedChange | None = None
-    """It has no part in the verdict."""
+    """It has no part in the verdict, unless the metric is instructions."""
     warnings: list[Caveat] = []
 
     @property
@@ -113,6 +119,7 @@ class GateReport(Struct, frozen=True, kw_only=True):
     """None is the working tree."""
     candidate_commit: str | None = None
     threshold: Amount
+    metric: Metric = "time"
     findings: list[Finding]
     allowed: list[GateVerdict] = []
     """The verdicts that were not to fail the job."""
@@ -157,12 +164,14 @@ class BisectStep(Struct, frozen=True, kw_only=True):
     high: float | None = None
     pairs: int = 0
     problem: str | None = None
+    hung: bool = False
+    """Whether it gave no answer in time. It then counts as slow, and is not skipped."""
 
 
 class Bisection(Struct, frozen=True, kw_only=True):
     good: str
     bad: str
-    outcome: Literal["found", "spread", "skipped", "no-slowdown"]
+    outcome: Literal["found", "spread", "skipped", "no-slowdown", "inconclusive"]
     benchmark: str | None = None
     culprit: str | None = None
     candidates: list[str] = []

@@ -15,6 +15,7 @@ from truecycles.results.simulation import SimulatedChange, Simulation
 
 CycleSource = Literal["counted", "estimated"]
 Verdict = Literal["slower", "faster", "same", "inconclusive"]
+PairingMethod = Literal["turns", "together", "long turns"]
 MemoryVerdict = Literal["more", "less", "same", "inconclusive"]
 
 
@@ -271,6 +272,8 @@ class Change(Struct, frozen=True, kw_only=True):
     """The median call's ratio, which leaves rare costs out."""
     verdict: Verdict
     pairs: Count
+    pairing: PairingMethod | None = None
+    """How the sides shared the machine, where each had processes of its own."""
     memory: MemoryChange | None = None
     simulated: SimulatedChange | None = None
 

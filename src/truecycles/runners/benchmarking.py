@@ -25,6 +25,7 @@ class MoreOptions(TypedDict, total=False):
     warmup: int
     fresh_memory: int
     processes: int
+    together: bool
     globals: dict[str, Any] | None
 
 
@@ -60,6 +61,7 @@ def bench(
     fresh_memory: the most bytes that one batch of fresh inputs may take.
     processes: measure a statement in that many new processes, each with the whole budget, so that the
         interval includes the spread between processes.
+    together: False keeps the processes of rivals from ever running at once.
     globals: the namespace of statements and `setup`, instead of a new one.
     """
     options = make_options("bench", setup=setup, fresh=fresh, per=per, budget=budget, events=events, **more)

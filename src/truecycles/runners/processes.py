@@ -6,8 +6,9 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -19,18 +20,20 @@ from truecycles.results.records import Comparison, Result
 from truecycles.runners.judging import compared
 from truecycles.runners.session import target_names
 from truecycles.runners.workers.jobs import Done, Failed, Job
-from truecycles.runners.workers.pacing import take_turns
-from truecycles.runners.workers.protocol import TurnReport, last_output, pipes_for_workers, python_command
-from truecycles.sampling.sampler import Sampled
 from truecycles.stats.memory_change import pool_memory, with_memory_changes
 from truecycles.stats.pooling import pool_results
-from truecycles.stats.ratios import block
-from truecycles.stats.stopping import Schedule
+from truecycles.stats.trials import Trial, observed, trusted, typical_ratio, usual_method
+from truecycles.trials.pacing import Worker
+from truecycles.trials.pairing import LONGEST_LOOP_SECONDS, Pairing
 from truecycles.validity.checks import RESULTS_DIFFER
-from truecycles.validity.interference import Cause
 from truecycles.validity.transfer import always_differ
+from truecycles.workers.protocol import TurnReport, last_output, pipes_for_workers, python_command
 
 _WORKER = "truecycles.runners.workers.statements"
+_DEFAULT_SECONDS = 0.8
+"""For each set of rivals."""
+
+_Conductor = Callable[[Sequence[Worker], Sequence[Any]], tuple[Trial | None, list[Any]]]
 
 
 def bench_in_processes(statement: object, options: Options, names: Sequence[str] | None) -> Result:
@@ -43,29 +46,39 @@ def compare_in_processes(
     statements: Sequence[object], options: Options, names: Sequence[str] | None, margin: float
 ) -> Comparison:
     names = target_names(names, _checked(statements, options))
-    sets = [
-        _run_set(
-            statements,
-            options,
-        )
-        for _ in range(options.processes)
-    ]
-    outcomes = [outcome for outcome, _ in sets if outcome]
-    results = [_pooled([done[index].result for _, done in sets], name) for index, name in enumerate(names)]
-    values = [[done[index].value for _, done in sets] for index in range(len(names))]
+    trials: list[Trial] = []
+    seconds = (options.budget or _DEFAULT_SECONDS) / len(statements)
+    longest = seconds if options.budget else LONGEST_LOOP_SECONDS
+    pairing = Pairing(trials, seconds / 2, together=options.together, longest=longest)
+    sets: list[list[Done]] = []
+    while len(sets) < options.processes:
+        try:
+            trial, done = _run_set(statements, options, partial(pairing.run, seconds=seconds))
+        except InputError:
+            if not pairing.overlapped:
+                raise
+            # Rivals that run at once can collide on a fixed file or port.
+            pairing = Pairing(trials, seconds / 2, together=False, longest=longest)
+            continue
+        assert trial
+        trials.append(trial)
+        sets.append(done)
+    results = [_pooled([done[index].result for done in sets], name) for index, name in enumerate(names)]
+    values = [[done[index].value for done in sets] for index in range(len(names))]
     for index, result in enumerate(results):
         if RESULTS_DIFFER.code not in options.ignore and always_differ(values[0], values[index]):
             results[index] = replace(result, warnings=[RESULTS_DIFFER, *result.warnings])
-    observed = [
-        [block(outcome.series[0], outcome.series[index]).per_call() for outcome in outcomes]
-        for index in range(1, len(statements))
+    counted = {side: list(filter(None, trusted(trials, side))) for side in range(1, len(statements))}
+    observations = [
+        [observed(trial.costs.seconds[0], trial.costs.seconds[side]) for trial in own]
+        for side, own in counted.items()
     ]
-    disturbed = 2 * sum(outcome.disturbed for outcome in outcomes) > len(outcomes)
-    cause: Cause | None = "turns" if disturbed else None
-    comparison = compared(
-        results, observed, margin, pairs=len(sets), interference=[cause] * len(results), ignore=options.ignore
-    )
-    return with_memory_changes(comparison)
+    comparison = compared(results, observations, margin, pairs=len(sets), ignore=options.ignore)
+    changes = [
+        replace(change, pairing=usual_method(own), typical_ratio=change.ratio and typical_ratio(own, side))
+        for change, (side, own) in zip(comparison.changes, counted.items(), strict=True)
+    ]
+    return with_memory_changes(replace(comparison, changes=changes))
 
 
 def _checked(statements: Sequence[Any], options: Options) -> list[str]:
@@ -84,9 +97,11 @@ def _pooled(parts: Sequence[Result], name: str) -> Result:
     return replace(pooled, memory=pool_memory([part.memory for part in parts]))
 
 
-def _run_set(statements: Sequence[object], options: Options) -> tuple[Sampled | None, list[Done]]:
-    schedule = Schedule.for_rivals(options.budget, margin=None)
-    budget = options.budget if len(statements) == 1 else schedule.looks[0]
+def _run_set(
+    statements: Sequence[object], options: Options, run: _Conductor | None = None
+) -> tuple[Trial | None, list[Done]]:
+    """A lone statement's worker measures it by itself."""
+    budget = options.budget or (_DEFAULT_SECONDS if run else None)
     fields = json.dumps(dataclasses.asdict(options) | {"processes": 1, "budget": budget}, default=float)
     path = [os.fspath(entry) for entry in sys.path]
     with ExitStack() as stack:
@@ -95,7 +110,7 @@ def _run_set(statements: Sequence[object], options: Options) -> tuple[Sampled | 
             workers.append(worker := _StatementWorker(stack))
             worker.send(Job(json.dumps(statements), index, fields, path))
             reports.append(worker.receive())
-        return take_turns(workers, reports, schedule)
+        return run(workers, reports) if run else (None, reports)
 
 
 class _StatementWorker:

@@ -17,8 +17,11 @@ from truecycles.analysis.simulation import Stretch, count_stretches, rare_cost, 
 from truecycles.errors import InputError
 from truecycles.results.records import Comparison, Record, Result, Suite, results_of
 from truecycles.results.simulation import PARTIAL
-from truecycles.runners.workers.pacing import Worker
-from truecycles.runners.workers.protocol import (
+from truecycles.runners.workers.shipping import packed_recipe
+from truecycles.stats.simulated_change import with_simulated_changes
+from truecycles.targets.recipes import Recipe
+from truecycles.trials.pacing import Worker
+from truecycles.workers.protocol import (
     Countable,
     CountCalls,
     Failed,
@@ -30,9 +33,6 @@ from truecycles.runners.workers.protocol import (
     pipes_for_workers,
     python_command,
 )
-from truecycles.runners.workers.shipping import packed_recipe
-from truecycles.stats.simulated_change import with_simulated_changes
-from truecycles.targets.recipes import Recipe
 
 R = TypeVar("R", bound=Record)
 

@@ -26,6 +26,13 @@ class LiveChildren:
         return total
 
 
+def threads_and_children() -> Iterator[int]:
+    """The id of every thread in this process and below it."""
+    for pid in os.getpid(), *_descendants(os.getpid()):
+        with contextlib.suppress(OSError):
+            yield from map(int, os.listdir(f"/proc/{pid}/task"))
+
+
 def _descendants(pid: int) -> Iterator[int]:
     if sys.platform != "linux":  # Wine shows the host's /proc, in which our number is another process's
         return

@@ -61,13 +61,15 @@ class Sampler:
         one_process: bool = True,
         aligned: Mapping[int, Alignment] | None = None,
         goes_on: Callable[[float], bool] | None = None,
+        paces: Sequence[Pace] = (),
     ) -> None:
         """`aligned` is what an earlier run of the same targets found.
 
         `goes_on` may keep the run going past its last look, and is given the seconds so far.
+        `paces` are from a warm-up that is already over.
         """
         self._goes_on = goes_on
-        self.paces: list[Pace] = []
+        self.paces, self._started = list(paces), now()
         self._contenders, self._schedule, self._now, self._pause = contenders, schedule, now, pause
         self._one_process, self._one_heap = one_process, one_process and schedule.rivals
         self._shuffler = random.Random()  # our own, since a target may use the shared one
@@ -114,8 +116,12 @@ class Sampler:
         schedule, aligned = self._schedule, bool(self._aligned)
         seconds = max(schedule.turn, LONGER * CHECK_SECONDS * aligned)
         plan = longer or TurnPlan.shortest(self.paces, schedule.room, rivals=schedule.rivals, seconds=seconds)
-        self._plan, self._lengthened, self._leads = plan, bool(longer), plan.leads or aligned
-        self._moves = None if aligned else plan.moves()
+        self._plan, self._lengthened, self._leads = (
+            plan,
+            bool(longer),
+            (plan.leads or aligned) and not schedule.bare,
+        )
+        self._moves = None if aligned or schedule.bare else plan.moves()
         self._checks = plan.checks() if schedule.checked and not aligned else None
         self._rounds = self._since_move = 0
         self._began = self._moved = self._now()
@@ -159,7 +165,7 @@ class Sampler:
     def _move_is_due(self, moves: Sequence[int]) -> bool:
         """So that each block sees more than one layout, with at most half of the calls spent on moving."""
         overdue = self._now() - self._moved > self._schedule.looks[0] / LAYOUTS
-        stayed = self._since_move >= max(self._schedule.stay, sum(moves) / sum(self._plan.calls))
+        stayed = self._since_move >= sum(moves) / sum(self._plan.calls)
         return overdue and stayed
 
     def _turns(self) -> list[Turn]:

@@ -1,11 +1,15 @@
 """One target's part in a run: its warm-up, its turns and its samples."""
 
+import itertools
+import math
 import random
 from collections import defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import partial
 from statistics import median
+
+from msgspec.structs import replace
 
 from truecycles.options import Options
 from truecycles.sampling.garbage import collections, set_collector
@@ -25,12 +29,13 @@ STILL_WARMING = 0.8
 OUTPACED = 0.4
 """Less than a busy SMT sibling can explain by going idle."""
 CONTROL_SECONDS = (150e-6, 4e-3)
-_MOST_LATE_CONTROLS = 32
+_MOST_LATE_CONTROLS, _LATE_CONTROL_SECONDS = 32, 0.02
 WARM_INPUT_BYTES = 256 * 2**10
 """A batch of fresh inputs this small is still in the cache, as a single new input would be."""
 _FEWEST_FRESH_CALLS = 16
 ODD_LEADS = 1 / 4
 """Leads with one call more, or a cost in every other call could fall in the leads alone."""
+_BATCHES_PER_EMPTY = 16
 _THREADED_SHARE = 0.1
 _FEWEST_ALONE = 6
 ALONE_SHARE = 0.04
@@ -66,7 +71,8 @@ class Track:
         """For each warm-up, the calls and the reading of every batch."""
         self.options, self._around_first, self._keep_last = options, around_first, keep_last
         self._call_ticks = float("inf")
-        self._making_seconds = 0.0
+        self.making_seconds = 0.0
+        """For the input of one call."""
         self._shuffler = random.Random()  # our own, since the target may use the shared one
         self._loops: dict[int, deque[int]] = defaultdict(partial(deque, maxlen=5))
         self._leads: dict[tuple[int, bool, bool], Leads] = defaultdict(Leads)
@@ -145,6 +151,35 @@ class Track:
         lap.collected = collections()[-1] > full
         return lap
 
+    @property
+    def call_seconds(self) -> float:
+        """Of the quickest calls so far."""
+        return self._call_ticks / self.instrument.tick_hz
+
+    def calls_in(self, seconds: float) -> int:
+        """For a batch of about that length. It is a power of two, so that like rivals get like batches."""
+        calls = min(max(seconds, self.target.shortest_batch) / self.call_seconds, self._largest_batch())
+        return self.options.batch or 1 << round(math.log2(max(calls, 1)) - 0.4)
+
+    def back_to_back(self, size: int, *, together: bool) -> Iterator[Sample]:
+        """Batches without end, with as little between them as can be."""
+        for _ in range(2):
+            self._empty(size)
+        for number in itertools.count():
+            work = self._read(self._prepare(size), probed=True)[1]
+            work = self._without_rival(work) if together else work
+            if number % _BATCHES_PER_EMPTY == 0:
+                empty = self._empty(size)
+            yield Sample(work, empty, size, 1, self._totals(work, empty, size, 1))
+
+    def keep(self, sample: Sample) -> None:
+        self._add_control(sample)
+        self._kept.add(sample)
+
+    def _without_rival(self, work: Reading) -> Reading:
+        """As if the rival had not held the CPU for half of the time."""
+        return replace(work, ticks=round(cost_of(work, self.instrument)), delay_ns=0)
+
     def _take_exactly(self, turn: Turn) -> Lap:
         options, laps = self.options, []
         for _ in range(turn.rounds):
@@ -158,7 +193,7 @@ class Track:
             else:
                 value, work = self._read(self._prepare(turn.calls, keep=keep), probed=True)
                 self.last_value = value if keep else self.last_value
-            sample = self._sample(work, turn.calls, 1)
+            sample = self._sample(self._without_rival(work) if turn.together else work, turn.calls, 1)
             self._add_control(sample)
             if self._taken > options.warmup:
                 self.samples.append(sample)
@@ -264,8 +299,10 @@ class Track:
     def add_late_controls(self) -> None:
         """Between processes, a chain can make the turn after it a tenth slower. So these follow the last."""
         due = [sample for index, sample in enumerate(self.samples) if self._has_control(index)]
-        for sample in due[:_MOST_LATE_CONTROLS]:
-            sample.control = self.instrument.read_control(self.control_loops)
+        deadline = self.instrument.now() + _LATE_CONTROL_SECONDS
+        for number, sample in enumerate(due[:_MOST_LATE_CONTROLS]):
+            if number < 3 or self.instrument.now() < deadline:
+                sample.control = self.instrument.read_control(self.control_loops)
 
     def _has_control(self, index: int) -> bool:
         return self.control_loops > 0 and (index < 8 or index % 3 == 0)
@@ -287,7 +324,7 @@ class Track:
     def _largest_batch(self) -> int:
         if not (fresh := self.target.fresh):
             return 2**40
-        by_time = self.options.seconds / 50 / max(self._making_seconds, 1e-9)
+        by_time = self.options.seconds / 50 / max(self.making_seconds, 1e-9)
         by_cache = max(_FEWEST_FRESH_CALLS, WARM_INPUT_BYTES // (fresh.input_bytes or 1))
         return max(1, int(min(self._inputs_that_fit(), by_time, by_cache)))
 
@@ -299,7 +336,7 @@ class Track:
         if self.target.fresh:
             set_collector(True)  # the garbage of making inputs is not the target's
         call = self.target.batch(calls, keep_value=keep)
-        self._making_seconds = (self.instrument.now() - started) / calls
+        self.making_seconds = (self.instrument.now() - started) / calls
         self.calls += calls
         return call
 

@@ -52,6 +52,8 @@ class Turn(Struct, tag=True, gc=False):
     until: Alignment | None = None
     rounds: int = 1
     """In exact-count mode, a turn may be several batches."""
+    together: bool = False
+    """In exact-count mode, whether a rival runs on the same CPU meanwhile."""
 
 
 class Lap(Struct, tag=True, gc=False):

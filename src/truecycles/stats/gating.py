@@ -2,95 +2,133 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from statistics import fmean, median
+from statistics import fmean, geometric_mean, median
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from truecycles.results.findings import Cost, Finding, FirstCalls, GateVerdict
+from truecycles.results.findings import Cost, Finding, FirstCalls, GateVerdict, Metric
 from truecycles.results.provenance import is_compiled_block
 from truecycles.results.records import Caveat, Change, Comparison, Result, Stat
+from truecycles.results.simulation import PARTIAL
 from truecycles.stats.intervals import Estimate
-from truecycles.stats.pooling import pool_results
-from truecycles.stats.ratios import MOST_HIDDEN, UNSIZED, Block, estimate_ratio
-from truecycles.stats.verdicts import floor_seconds, judge, verdict
+from truecycles.stats.pooling import pool_results, thinned
+from truecycles.stats.ratios import MOST_HIDDEN, Block, estimate_ratio
+from truecycles.stats.trials import Trial, observed, trusted, typical_ratio, usual_method
+from truecycles.stats.verdicts import Judgement, floor_seconds, judge, verdict
 
-LOOKS = (6, 10, 13, 17, 22, 30, 45, 70, 120)
-"""The numbers of pairs at which a benchmark may stop early."""
-FEWEST_PAIRS = LOOKS[0]
+FEWEST_PAIRS = 6
 MOST_PAIRS = 400
 
 _ERROR = 0.05
-"""The chance of any false alarm in a run: half for the early looks together, half for the last."""
-_SHARING_A_PASS = 5
-"""Each benchmark adds to the chance of a false alarm, but a job passes only if all do. So a pass need be no
-surer in a large suite than among this many."""
+"""The chance of any false alarm in a run."""
+_LOOKS = 8
+"""A look after every round raises the chance that some interval misses by up to this factor."""
+_USUAL_ERRORS = 3
+"""An interval's half width, in standard errors, once there are many pairs."""
+_MUCH_SLOWER = 1.1
+"""Beyond the threshold."""
+_PAIRS_FOR_EXTRAS = 24
+"""To prove an improvement or a slower first call, of a benchmark that would pass without."""
 _WORK_DONE_ONCE = {"first-call", "mutated-input"}
 _FIRST_CALL_SECONDS = 100e-6
 _FIRST_CALL_FACTOR = 2
 """A first call is cold, and is timed once in a process. A change counts from that time or this factor."""
+_ONE_CLOCK = 1.02
+"""Sides on one CPU have one clock, so estimates of it that lie this close differ only by their error."""
+
+
+class Outlook(NamedTuple):
+    """A benchmark's finding if it ended now, and what more pairs would do."""
+
+    finding: Finding
+    wanted: float = 0
+    """With luck, that many more pairs settle it. 0 if it is settled."""
+    owed: bool = False
+    """Whether it gets another pair whatever the budget."""
+    urgent: bool = False
+    """Whether it looks much slower, and so comes before the others."""
 
 
 class Evidence:
     """What the pairs have shown of one benchmark so far."""
 
-    def __init__(self, name: str, threshold: float, uneven: Caveat) -> None:
-        """`uneven` is the warning for a rare cost that could not be sized."""
-        self.name, self.threshold = name, threshold
+    def __init__(self, name: str, threshold: float, metric: Metric = "time") -> None:
+        self.name, self.threshold, self.metric = name, threshold, metric
         self.pairs: list[tuple[Result, Result]] = []
-        self._blocks: list[Block] = []
+        self.trials: list[Trial] = []
         self._floors: list[tuple[float, float]] = []
-        self._uneven = uneven
 
-    def add(self, before: Result, after: Result, block: Block) -> None:
-        self.pairs.append((before, after))
-        self._blocks.append(block.per_call())
+    def add(self, before: Result, after: Result, trial: Trial, samples: int = 1) -> None:
+        """Of each result, only that many samples are kept."""
         self._floors.append((floor_seconds(before), floor_seconds(after)))
+        if self.pairs:  # a description of the processor is larger than the rest of a result
+            before, after = (
+                replace(own, machine=first.machine)
+                for own, first in zip((before, after), self.pairs[0], strict=True)
+            )
+        self.pairs.append((thinned(before, samples), thinned(after, samples)))
+        self.trials.append(trial)
         if after.test and after.test.threshold is not None:
             self.threshold = after.test.threshold
 
     def take_over(self, earlier: "Evidence") -> None:
         """Count its pairs too."""
-        for pair, observed in zip(earlier.pairs, earlier._blocks, strict=True):
-            self.add(*pair, observed)
+        self.pairs += earlier.pairs
+        self.trials += earlier.trials
+        self._floors += earlier._floors
 
-    def early_finding(self, benchmarks: int) -> Finding | None:
-        """One that more pairs would not overturn: its whole interval is on one side of the threshold."""
-        if len(self.pairs) not in LOOKS:
-            return None
-        finding = self._find_among(benchmarks, _ERROR / 2 / len(LOOKS), last=False)
-        first, low = finding.first_call, finding.decisive.low
-        if first and first.verdict == "inconclusive" and finding.verdict != "regression":
-            return None
-        clear = low is None or finding.verdict == "pass" or low > 1 + self.threshold
-        return finding if clear and self._uneven not in finding.warnings else None
+    def outlook(self, benchmarks: int) -> Outlook:
+        """Each benchmark adds to the chance of a false alarm, so a regression needs a wider interval in a
+        larger suite. A pass does not, since a job passes only if all do."""
+        if self.metric == "instructions":  # they are counted afterwards, and need one timing
+            return Outlook(self.find(_ERROR))
+        wide, narrow = (self.find(_ERROR / _LOOKS / among) for among in (benchmarks, 1))
+        passes = wide.verdict == "inconclusive" and narrow.verdict == "pass"
+        finding = replace(narrow, improved=False) if passes else wide
+        if (count := finding.pairs) < FEWEST_PAIRS:
+            return Outlook(finding, FEWEST_PAIRS - count, owed=True)
+        wanted = 0.0
+        if finding.verdict == "pass":
+            first = narrow.first_call
+            slower = bool(first and first.verdict == "inconclusive" and self._counts(first))
+            if count < _PAIRS_FOR_EXTRAS and (slower or narrow.improved != finding.improved):
+                return Outlook(finding, 1, owed=slower)
+        elif finding.ratio and (
+            finding.verdict == "inconclusive" or (narrow.decisive.low or 0) <= 1 + self.threshold
+        ):
+            wanted = self.pairs_to_decide(luck=1)
+        if finding.verdict != "inconclusive" or not finding.ratio:
+            return Outlook(finding, wanted * (count < MOST_PAIRS))
+        urgent = finding.ratio > _MUCH_SLOWER * (1 + self.threshold) and count < MOST_PAIRS
+        finding = replace(finding, passes_at=(narrow.high or 1) - 1)
+        return Outlook(finding, wanted * (count < MOST_PAIRS), owed=urgent, urgent=urgent)
 
-    def last_finding(self, benchmarks: int) -> Finding:
-        return self._find_among(benchmarks, _ERROR / 2, last=True)
-
-    def _find_among(self, benchmarks: int, error: float, *, last: bool) -> Finding:
-        finding = self.find(error / benchmarks)
-        if finding.verdict == "inconclusive" and benchmarks > _SHARING_A_PASS:
-            narrower = self.find(error / _SHARING_A_PASS)
-            # What looks like an improvement goes on, to be proved.
-            if narrower.verdict == "pass" and (last or not narrower.improved):
-                return replace(narrower, improved=False)
-        return finding
+    def pairs_to_decide(self, luck: float) -> float:
+        """How many more it takes, if the truth lies `luck` standard errors further from the threshold."""
+        ratio, count = self._judge(self.metric, _ERROR).ratio, len(self._observations(self.metric))
+        if not (ratio and 0 < ratio.error < math.inf):
+            return 1
+        distance = abs(math.log(ratio.value / (1 + self.threshold))) / ratio.error + luck
+        return max(count * (_USUAL_ERRORS / distance) ** 2 - count, 1)
 
     def find(self, error: float) -> Finding:
         """With intervals that miss by that chance."""
+        finding = self._later_calls(error)
         codes = {w.code for side in zip(*self.pairs, strict=True) for w in _usual_warnings(side)}
-        finding, first = (
-            self._later_calls(error),
-            self.first_calls(error) if codes & _WORK_DONE_ONCE else None,
-        )
-        if first and first.verdict != "pass" and finding.verdict != "regression":
-            finding = replace(finding, verdict=first.verdict, improved=False)
+        if self.metric == "instructions" or not codes & _WORK_DONE_ONCE:
+            return finding
+        if (first := self.first_calls(error)) and first.verdict == "regression":
+            finding = replace(finding, verdict="regression", improved=False)
         return replace(finding, first_call=first)
 
     def comparison(self, finding: Finding) -> Comparison:
-        """The pairs as a record, in which the candidate keeps the benchmark's name."""
+        """The pairs as a record, in which the candidate keeps the benchmark's name. Its change is in time."""
         before, after = map(pool_results, zip(*self.pairs, strict=True))
         ratio, low, high = finding.ratio, finding.low, finding.high
+        if self.metric != "time":
+            timed = self._judge("time", _ERROR).ratio if len(self.pairs) > 1 else None
+            ratio, low, high = timed[:3] if timed else (None, None, None)
         change = Change(
             baseline="baseline",
             candidate=after.name,
@@ -100,43 +138,54 @@ class Evidence:
             typical_ratio=finding.typical_ratio,
             verdict=verdict(ratio, low, high, self.threshold) if ratio and low and high else "inconclusive",
             pairs=finding.pairs,
+            pairing=finding.pairing,
         )
         results = [replace(before, name="baseline"), replace(after, warnings=finding.warnings)]
         return Comparison(results=results, changes=[change], margin=self.threshold)
 
     def first_calls(self, error: float) -> FirstCalls | None:
         times = [(old.first_call or 0, new.first_call or 0) for old, new in self.pairs]
-        if min(map(min, times)) <= 0:
+        if len(times) < 2 or min(map(min, times)) <= 0:
             return None
-        blocks = [Block(old, 1, new, 1, math.log(new / old)) for old, new in times]
-        strict, loose = (estimate_ratio(blocks, 1 - each, self.threshold) for each in (error, _ERROR))
-        assert strict
-        assert loose
+        ratio = estimate_ratio([observed(*pair) for pair in times], 1 - error, self.threshold)
+        assert ratio
         before, after = map(median, zip(*times, strict=True))
-        counts = after - before > _FIRST_CALL_SECONDS or after > _FIRST_CALL_FACTOR * before
-        found: GateVerdict = "inconclusive"
-        if counts and strict.low > 1 + self.threshold:
-            found = "regression"
-        elif loose.high < _FIRST_CALL_FACTOR and not (counts and loose.low > 1 + self.threshold):
-            found = "pass"
-        value, low, high = strict[:3]
-        return FirstCalls(verdict=found, ratio=value, low=low, high=high, before=before, after=after)
+        first = FirstCalls(
+            verdict="inconclusive",
+            ratio=ratio.value,
+            low=ratio.low,
+            high=ratio.high,
+            before=before,
+            after=after,
+        )
+        if self._counts(first):
+            return replace(first, verdict="regression") if ratio.low > 1 + self.threshold else first
+        return replace(first, verdict="pass")
+
+    def _counts(self, first: FirstCalls) -> bool:
+        grew = (
+            first.after - first.before > _FIRST_CALL_SECONDS
+            or first.after > _FIRST_CALL_FACTOR * first.before
+        )
+        return grew and first.ratio > 1 + self.threshold
 
     def _later_calls(self, error: float) -> Finding:
         befores, afters = zip(*self.pairs, strict=True)
-        floors = [median(side) for side in zip(*self._floors, strict=True)]
-        ratio, near_floor, uneven = judge(
-            self._blocks, max(self.threshold, MOST_HIDDEN / 2), 1 - error, floors
-        )
+        trials = [trial for trial in trusted(self.trials) if trial]
+        before, after = self._costs(error, cost_of(befores), cost_of(afters))
         finding = Finding(
             name=self.name,
             verdict="inconclusive",
             threshold=self.threshold,
-            pairs=len(self.pairs),
-            before=cost_of(befores),
-            after=cost_of(afters),
+            pairs=len(trials),
+            pairing=usual_method(trials),
+            before=before,
+            after=after,
             warnings=_usual_warnings(afters),
         )
+        if self.metric == "instructions":
+            return finding
+        ratio, near_floor, _ = self._judge(self.metric, error)
         if not ratio:
             # It may have been too small for a ratio before, and clearly not be now.
             problem = "It costs too little to be told from the harness's loop, so it has no ratio."
@@ -145,20 +194,69 @@ class Evidence:
             return replace(
                 finding, verdict="regression" if near_floor == "slower" else "inconclusive", problem=problem
             )
-        found = gate_verdict(Estimate(*ratio[:3]), self.threshold)
-        if uneven and (found == "inconclusive" or ratio.error > UNSIZED):
-            found, finding = "inconclusive", replace(finding, warnings=[self._uneven, *finding.warnings])
-        value, low, high, typical = ratio[:4]
-        return replace(
-            finding,
-            verdict=found,
-            improved=found == "pass" and verdict(value, low, high, self.threshold) == "faster",
-            ratio=value,
-            low=low,
-            high=high,
-            typical_ratio=typical,
-            resolution=high / value - 1,
+        typical = typical_ratio(trials, 1) if self.metric == "time" else None
+        finding = _with_ratio(finding, Estimate(*ratio[:3]), self.threshold)
+        return (
+            replace(finding, typical_ratio=typical)
+            if len(trials) > 1
+            else replace(finding, verdict="inconclusive", improved=False)
         )
+
+    def _judge(self, metric: Metric, error: float) -> Judgement:
+        floors = [median(side) for side in zip(*self._floors, strict=True)]
+        if metric == "cycles":
+            floors = [floor * (self.pairs[0][0].hz or 0) for floor in floors]
+        return judge(self._observations(metric), max(self.threshold, MOST_HIDDEN / 2), 1 - error, floors)
+
+    def _observations(self, metric: Metric) -> list[Block]:
+        counted = [
+            (trial, pair) for trial, pair in zip(trusted(self.trials), self.pairs, strict=True) if trial
+        ]
+        return [
+            observed(*(_cycles(trial, pair) if metric == "cycles" else trial.costs.seconds))
+            for trial, pair in counted
+        ]
+
+    def _costs(self, error: float, before: Cost, after: Cost) -> tuple[Cost, Cost]:
+        """The two sides' figures, made such that their quotients are the estimated ratios."""
+        seconds, cycles = self._levels("time", error), self._levels("cycles", error)
+        before, after = (
+            replace(
+                cost,
+                seconds=own,
+                all_cycles=cost.all_cycles and every,
+                cycles=every * cost.cycles / cost.all_cycles
+                if cost.cycles and cost.all_cycles
+                else cost.cycles,
+            )
+            for cost, own, every in zip((before, after), seconds, cycles, strict=True)
+        )
+        return before, after
+
+    def _levels(self, metric: Metric, error: float) -> tuple[float, float]:
+        pairs, ratio = self._observations(metric), self._judge(metric, error).ratio
+        before, after = max(fmean(p.before for p in pairs), 0), max(fmean(p.after for p in pairs), 0)
+        if not ratio:
+            return before, after
+        before = math.sqrt(before * after / ratio.value)
+        return before, before * ratio.value
+
+
+def by_instructions(finding: Finding, counted: Sequence[Result]) -> Finding:
+    """With its simulated change as the verdict. Counts that leave much of the work out clear nothing."""
+    change, threshold = finding.simulated, finding.threshold or 0
+    assert change
+    if change.ratio and change.low and change.high:
+        finding = _with_ratio(finding, Estimate(change.ratio, change.low, change.high), threshold)
+    else:
+        found: dict[str, GateVerdict] = {"more": "regression", "less": "pass", "same": "pass"}
+        finding = replace(finding, verdict=found.get(change.verdict, "inconclusive"))
+    partial = [warning for result in counted for warning in result.warnings if warning.code == PARTIAL]
+    if finding.verdict == "pass" and partial:
+        return replace(
+            finding, verdict="inconclusive", improved=False, warnings=[partial[0], *finding.warnings]
+        )
+    return finding
 
 
 def gate_verdict(ratio: Estimate, threshold: float) -> GateVerdict:
@@ -184,13 +282,38 @@ def cost_of(results: Sequence[Result]) -> Cost:
     )
 
 
+def _with_ratio(finding: Finding, ratio: Estimate, threshold: float) -> Finding:
+    found, (value, low, high) = gate_verdict(ratio, threshold), ratio
+    improved = found == "pass" and verdict(value, low, high, threshold) == "faster"
+    return replace(
+        finding,
+        verdict=found,
+        improved=improved,
+        ratio=value,
+        low=low,
+        high=high,
+        resolution=high / value - 1,
+    )
+
+
+def _cycles(trial: Trial, pair: Sequence[Result]) -> list[float]:
+    """Each side's CPU time in the trial, at the rate that its own result shows."""
+    rates = []
+    for result, seconds, cpu in zip(pair, *(trial.alone or trial.costs), strict=True):
+        spent = result.seconds.mean * cpu / seconds if min(seconds, cpu) > 0 else 0
+        rates.append(result.all_cycles.mean / spent if result.all_cycles and spent else 0)
+    if pair[0].cycle_source == "estimated" and 0 < max(rates) < _ONE_CLOCK * min(rates):
+        rates = [geometric_mean(rates)] * 2
+    return [cpu * rate for cpu, rate in zip(trial.costs.cpu, rates, strict=True)]
+
+
 def _usual_warnings(results: Sequence[Result]) -> list[Caveat]:
-    """Those that most processes gave, but for doubts about a spread, which here comes from the pairs."""
+    """Those that most processes gave, but for doubts about one process's spread or median."""
     given = [
         warning
         for result in results
         for warning in result.warnings
-        if warning.code not in ("few-samples", "uneven")
+        if warning.code not in ("few-samples", "uneven", "preempted")
     ]
     codes = [warning.code for warning in given]
     return list({w.code: w for w in given if codes.count(w.code) > len(results) / 2}.values())

@@ -1,9 +1,10 @@
 """Joins the results of several processes. Each counts as one observation, however many samples it took."""
 
+import math
 from collections.abc import Sequence
 from statistics import fmean, median
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from truecycles.results.records import Result, Samples, Stat
 from truecycles.stats.intervals import process_interval
@@ -37,6 +38,18 @@ def pool_results(parts: Sequence[Result]) -> Result:
         settings=replace(first.settings, processes=len(parts)),
         parts=list(parts),
     )
+
+
+def thinned(result: Result, most: int) -> Result:
+    """With at most that many samples, spread evenly. Its figures remain those of all."""
+    samples = result.samples
+    if len(samples) <= most:
+        return result
+    step = math.ceil(len(samples) / most)
+    part = slice(samples.kept.index(True) % step, None, step)
+    columns = {name: own[part] for name, own in asdict(samples).items() if isinstance(own, list)}
+    events = {name: own[part] for name, own in samples.events.items()}
+    return replace(result, samples=replace(samples, **columns, events=events))
 
 
 def _pool(stats: Sequence[Stat]) -> Stat:

@@ -36,8 +36,9 @@ class Schedule:
     """With one, the run also goes on for want of a verdict."""
     turn: float = 0
     """The least seconds in a batch."""
-    stay: int = 0
-    """The fewest rounds in one layout."""
+    bare: bool = False
+    """Whether a turn is one batch with no lead, and the code stays where it is. For runs in many processes,
+    each of which has its own layout."""
 
     @classmethod
     def for_rivals(cls, budget: float | None, margin: float | None) -> "Schedule":
@@ -52,6 +53,10 @@ class Schedule:
         """A slow target overruns its time for the few samples that an interval needs."""
         overrun = elapsed >= self.looks[-1] + self.looks[0]
         return rounds >= FEWEST_ROUNDS or (overrun and rounds >= (2 if elapsed >= 2 else 3))
+
+
+def allowed_skew(log_ratio: float) -> float:
+    return min(max(abs(log_ratio) / 10, TURNS_MAY_SKEW), TURNS_MAY_COST / 2)
 
 
 def checks_differ(
@@ -69,7 +74,7 @@ def checks_differ(
         return 0
     limits = [] if ratios_only else [(logs, TURNS_MAY_COST) for logs in checks]
     for logs, cost in zip(checks[1:], costs[1:], strict=True):
-        allowed = min(max(abs(math.log(cost / costs[0])) / 10, TURNS_MAY_SKEW), TURNS_MAY_COST / 2)
+        allowed = allowed_skew(math.log(cost / costs[0]))
         limits.append(([own - first for own, first in zip(logs, checks[0], strict=True)], allowed))
     worst = 0.0
     for logs, allowed in limits:

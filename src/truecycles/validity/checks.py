@@ -50,6 +50,8 @@ def _mutated_input(seen: Observation) -> str | None:
 def _first_call(seen: Observation) -> str | None:
     track, result, later = seen.track, seen.result, seen.later_seconds
     first = track.first_seconds - (result.samples.batch - 1) * later * track.exact
+    if seen.first_call.only_hit_a_cache(later):
+        return "Its cache was filled before the first call, so only cache hits were timed."
     if (
         not seen.called_twice
         or recurs(first, result, track.calls)

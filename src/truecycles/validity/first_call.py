@@ -16,6 +16,7 @@ _LOADING_SECONDS, _MOST_LOADS = 0.01, 6
 """Allowed for each module that a library imported, and for compiling patterns."""
 _UNEVEN = 1.3
 _FAULT_SECONDS = 10e-6
+_LOOKUP_SECONDS = 1e-6
 _BEYOND_WARM_UP = 20_000
 """A ratio that loading and page faults don't excuse: later calls do next to nothing."""
 
@@ -29,13 +30,16 @@ class _Meters(NamedTuple):
     modules: int
     patterns: int
     cached: int
+    """Misses of the caches that the target reaches."""
+    hits: int = 0
 
     @classmethod
     def read(cls, watched: Watched) -> Self:
-        cached = sum(type(function).cache_info(function).misses for function in watched.caches)
+        caches = [type(function).cache_info(function) for function in watched.caches]
+        misses, hits = sum(cache.misses for cache in caches), sum(cache.hits for cache in caches)
         patterns = hash(tuple(map(id, getattr(re, "_cache", ()))))
         return cls(
-            time.perf_counter(), time.thread_time(), *_kernel_work(), len(sys.modules), patterns, cached
+            time.perf_counter(), time.thread_time(), *_kernel_work(), len(sys.modules), patterns, misses, hits
         )
 
 
@@ -49,6 +53,12 @@ class FirstCall:
     def stop(self) -> None:
         self._after = _Meters.read(self._watched)
         self._used = _Meters(*(new - old for new, old in zip(self._after, self._used, strict=True)))  # type: ignore[arg-type]
+
+    def only_hit_a_cache(self, later: float) -> bool:
+        """Whether it too found a cache filled, and a later call takes no longer than those lookups do."""
+        if self._used.cached or later >= self._used.hits * _LOOKUP_SECONDS:
+            return False
+        return _Meters.read(self._watched).cached == self._after.cached
 
     def stands_out(self, first: float, later: float) -> bool:
         """Both are seconds for one call, without time lost to other processes."""

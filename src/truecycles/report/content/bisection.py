@@ -7,19 +7,22 @@ from truecycles.results.findings import Bisection, BisectStep
 from truecycles.text import short_name
 from truecycles.units import format_ratio
 
+_NO_SEARCH = {
+    "no-slowdown": "there is no slowdown between the two ends.",
+    "inconclusive": "the two ends did not pass, but show no slowdown that could be sized.",
+}
+
 
 def bisection_document(found: Bisection, fold: bool) -> Document:
-    if found.outcome == "no-slowdown":
-        ending = Note(
-            "conclusion", Ruling("No commit is named"), ": there is no slowdown that could be sized."
-        )
+    if found.outcome in _NO_SEARCH:
+        ending = Note("conclusion", Ruling("No commit is named"), f": {_NO_SEARCH[found.outcome]}")
         return [*gate_document(found.gate, fold=fold), ending]
     steps = found.steps
     columns = [
         Column("commit", [Verbatim(step.commit[:8]) for step in steps], "text"),
         Column("subject", [_subject(found, step.commit) for step in steps], "text"),
         Column("against", [Verbatim(step.against[:8]) for step in steps], "text"),
-        Column("time change", [format_ratio(step.ratio) if step.ratio else "skipped" for step in steps]),
+        Column(f"{found.gate.metric} change", list(map(_amount, steps))),
         Column("95% interval", list(map(_interval, steps))),
         Column("pairs", [str(step.pairs or "") for step in steps]),
     ]
@@ -57,9 +60,19 @@ def _subject(found: Bisection, commit: str) -> Verbatim:
     return Verbatim(short_name(found.subjects[commit], 60))
 
 
+def _amount(step: BisectStep) -> str:
+    return format_ratio(step.ratio) if step.ratio else "hung" if step.hung else "skipped"
+
+
 def _interval(step: BisectStep) -> str:
     return " to ".join(format_ratio(end, like=step.ratio) for end in (step.low, step.high) if end)
 
 
 def _change(step: BisectStep | None) -> str:
-    return f"{format_ratio(step.ratio)} ({_interval(step)})" if step and step.ratio else "n/a"
+    return (
+        f"{format_ratio(step.ratio)} ({_interval(step)})"
+        if step and step.ratio
+        else "a hang"
+        if step and step.hung
+        else "n/a"
+    )

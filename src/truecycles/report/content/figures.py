@@ -67,7 +67,9 @@ def interfered(warnings: Iterable[Caveat]) -> bool:
     return any(warning.code == "interference" for warning in warnings)
 
 
-def change_columns(changes: Sequence[Judged], absent: Sequence[str], interval: str) -> list[Column]:
+def change_columns(
+    changes: Sequence[Judged], absent: Sequence[str], interval: str, metric: str = "time"
+) -> list[Column]:
     """Percentages, or factors if any change is large. `absent` has each row's words for having no ratio."""
     factor = any(is_large(change.ratio) for change in changes if change.ratio)
     ratios, intervals = [], []
@@ -77,7 +79,7 @@ def change_columns(changes: Sequence[Judged], absent: Sequence[str], interval: s
         ]
         ratios.append(format_ratio(change.ratio, factor=factor) if change.ratio else words)
         intervals.append(" to ".join(ends))
-    return [Column("time change", ratios), Column(interval, intervals)]
+    return [Column(f"{metric} change", ratios), Column(interval, intervals)]
 
 
 def typical_text(change: Judged) -> str:

@@ -1,5 +1,6 @@
 """The gate's report as a document."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from truecycles.report.content.conditions import Phrases, RowConditions, both_sides, phrases
@@ -48,7 +49,7 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
         *_first_calls(names, findings),
         *growth_blocks(names, findings),
         *simulated_changes(names, [finding.simulated for finding in findings]),
-        *_same_work(names, findings),
+        *(_same_work(names, findings) if report.metric != "instructions" else ()),
         *typical_notes(names, findings),
         *_warnings(names, findings),
         *(Note("finding", note) for note in report.notes),
@@ -69,7 +70,8 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
             f"{machine.processor_name}, {python}, {machine.system}.",
         ]
         if any(finding.simulated for finding in findings):
-            method.append(f"Simulated instructions are Valgrind's, and decide no verdict. {left_out()}")
+            role = "decide the verdicts" if report.metric == "instructions" else "decide no verdict"
+            method.append(f"Simulated instructions are Valgrind's, and {role}. {left_out()}")
         document += [Note("footnote", line) for line in method]
     return document
 
@@ -97,10 +99,13 @@ def _columns(report: GateReport) -> Iterator[Column]:
     for heading, field, text in quantities:
         for side, costs in sides.items():
             yield Column(f"{heading} {side}", [text(getattr(cost, field)) if cost else "" for cost in costs])
-    absent = ["" if not f.before else "n/a" if interfered(f.warnings) else "too small" for f in findings]
-    yield from change_columns(findings, absent, "interval")
+    lacking = "n/a" if report.metric == "instructions" else "too small"
+    absent = ["" if not f.before else "n/a" if interfered(f.warnings) else lacking for f in findings]
+    yield from change_columns(findings, absent, "interval", report.metric)
     yield Column("resolves", ["" if f.resolution is None else f"{f.resolution:.2%}" for f in findings])
     yield Column("pairs", [str(f.pairs) if f.before else "" for f in findings])
+    if any(finding.pairing for finding in findings):
+        yield Column("pairing", [finding.pairing or "" for finding in findings], "text")
     yield from growth_columns(findings)
     own = [
         "" if f.threshold in (None, report.threshold) else f" at {_percent(f.threshold or 0)}"
@@ -136,7 +141,7 @@ def _same_work(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterat
 
 def _first_calls(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Note]:
     for name, finding in zip(names, findings, strict=True):
-        if (first := finding.first_call) and first.verdict != "pass":
+        if (first := finding.first_call) and first.verdict == finding.verdict != "pass":
             times = f"from {format_seconds(first.before)} to {format_seconds(first.after)}"
             low, high = (format_ratio(end, like=first.ratio) for end in (first.low, first.high))
             change = f"{format_ratio(first.ratio)} ({low} to {high})"
@@ -162,6 +167,7 @@ def _conclusion(names: Sequence[Verbatim], report: GateReport) -> list[str]:
     against = Verbatim(report.revision), f" ({report.commit[:7]})"
     where = [" at ", Verbatim(report.candidate)] if report.candidate else []
     threshold = f"the threshold of {_percent(report.threshold)}"
+    threshold += f" in {report.metric}" * (report.metric != "time")
     limits = [finding.memory.threshold for finding in report.findings if finding.memory]
     threshold += f" ({_percent(limits[0])} for memory)" if limits else ""
     if all(finding.verdict == "new" for finding in report.findings):
@@ -171,19 +177,36 @@ def _conclusion(names: Sequence[Verbatim], report: GateReport) -> list[str]:
         return [": no benchmark", *where, worse, *against, f" by {threshold}."]
     if report.verdict == "regression":
         slower = [(n, f) for n, f in zip(names, report.findings, strict=True) if f.verdict == "regression"]
-        return [*where, " against ", *against, f", past {threshold}: ", *_with_ratios(slower), "."]
+        return [
+            *where,
+            " against ",
+            *against,
+            f", past {threshold}: ",
+            *_with_ratios(slower, report.metric),
+            ".",
+        ]
     unclear = [finding for finding in report.findings if finding.verdict not in ("pass", "new")]
-    advice = " A larger --budget narrows the intervals." if any(finding.ratio for finding in unclear) else ""
+    advice = _what_would_decide(unclear, report)
     advice += " --allow lets that through." * report.accepted
     count = f"{len(unclear)} of {len(report.findings)} benchmarks"
     return [f": {count}", *where, " could not be cleared against ", *against, f" at {threshold}.{advice}"]
+
+
+def _what_would_decide(unclear: Sequence[Finding], report: GateReport) -> str:
+    if not (close := [finding for finding in unclear if finding.passes_at]):
+        return ""
+    seconds = report.seconds + sum(finding.seconds_to_decide or 0 for finding in close)
+    rounded = math.ceil(seconds / (unit := 10 ** max(int(math.log10(seconds + 1)) - 1, 0))) * unit
+    threshold = math.ceil(1000 * max(finding.passes_at or 0 for finding in close)) / 1000
+    lower = f", and --threshold {_percent(threshold)} would have passed" if threshold < 1 else ""
+    return f" About --budget {rounded} should decide {'it' if len(close) == 1 else 'them'}{lower}."
 
 
 def _gains(names: Sequence[Verbatim], report: GateReport) -> list[str]:
     faster = [
         (name, finding) for name, finding in zip(names, report.findings, strict=True) if finding.improved
     ]
-    parts = [" Improved: ", *_with_ratios(faster[:_MOST_NAMED])] if faster else []
+    parts = [" Improved: ", *_with_ratios(faster[:_MOST_NAMED], report.metric)] if faster else []
     parts += [f" and {len(faster) - _MOST_NAMED} more." if len(faster) > _MOST_NAMED else "."] * bool(faster)
     count = sum(bool(finding.ratio) for finding in report.findings)
     if count > 1 and (mean := report.geometric_mean):
@@ -191,12 +214,12 @@ def _gains(names: Sequence[Verbatim], report: GateReport) -> list[str]:
     return parts
 
 
-def _with_ratios(named: Sequence[tuple[Verbatim, Finding]]) -> list[str]:
+def _with_ratios(named: Sequence[tuple[Verbatim, Finding]], metric: str) -> list[str]:
     def amount(finding: Finding) -> str:
         which = "" if finding.decisive is finding else " in its first call"
         timed = f"{format_ratio(ratio)}{which}" if (ratio := finding.decisive.ratio) else ""
         grown = growth_text(finding.memory) if finding.memory else ""
-        amounts = " in time, ".join(filter(None, [timed, grown]))
+        amounts = f" in {metric}, ".join(filter(None, [timed, grown]))
         return f" ({amounts})" if amounts else ""
 
     return listed([name, amount(finding)] for name, finding in named)

@@ -21,7 +21,6 @@ from truecycles.runners.compiled.forks import ForkedWorker, fork_server
 from truecycles.runners.compiled.layouts import across_layouts
 from truecycles.runners.compiled.loops import LoopJob, measure_loop
 from truecycles.runners.session import Apart, Measured, Run, run_here
-from truecycles.runners.workers.pacing import profile_turns, take_turns
 from truecycles.sampling.sampler import Sampled
 from truecycles.sampling.track import Track
 from truecycles.sampling.turns import Pacer
@@ -29,6 +28,7 @@ from truecycles.stats.stopping import Schedule
 from truecycles.targets.base import Target
 from truecycles.targets.building import DEFAULT_COMPILER, Build, split_command
 from truecycles.targets.timed_loop import RestartedLoop
+from truecycles.trials.pacing import profile_turns, take_turns
 
 DEFAULT_TIMEOUT = 30.0
 _PYTHONS_OWN = ("setup", "fresh", "wait", "globals")

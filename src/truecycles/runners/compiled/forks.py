@@ -13,8 +13,8 @@ from typing import Any
 
 from truecycles.errors import InputError
 from truecycles.runners.workers.jobs import Done, Failed
-from truecycles.runners.workers.protocol import Pipes, TurnReport, ending, last_output, python_command
 from truecycles.text import printable
+from truecycles.workers.protocol import Pipes, TurnReport, ending, last_output, python_command
 
 _server: ContextVar[socket.socket | None] = ContextVar("server", default=None)
 

@@ -14,11 +14,11 @@ from truecycles.results.labels import encodable
 from truecycles.results.profiles import OwnTimes
 from truecycles.results.records import Caveat, Result
 from truecycles.runners.session import measure
-from truecycles.runners.workers.protocol import Pipes
-from truecycles.runners.workers.serving import Parent
 from truecycles.sampling.turns import Pacer
 from truecycles.targets.building import Build
 from truecycles.targets.timed_loop import LoopAddress, TimedLoop
+from truecycles.workers.protocol import Pipes
+from truecycles.workers.serving import Parent
 
 OPTIMISED_AWAY = Caveat(
     "below-floor",

@@ -17,9 +17,9 @@ from truecycles.counters.clock.probe import calibrated_probe
 from truecycles.results.labels import encodable
 from truecycles.runners.compiled.loops import LoopJob, LoopParent, measure_loop
 from truecycles.runners.workers.jobs import Done, Failed
-from truecycles.runners.workers.protocol import Pipes, TurnOrder
 from truecycles.sampling.machine import this_machine
 from truecycles.targets.tracebacks import failure_text
+from truecycles.workers.protocol import Pipes, TurnOrder
 
 
 def serve(requests: socket.socket) -> None:

@@ -10,9 +10,9 @@ from msgspec import Struct
 
 from truecycles import _core
 from truecycles.options import Options
-from truecycles.runners.workers.protocol import Countable, CountCalls, Ready
 from truecycles.targets.base import Call, Target
 from truecycles.targets.python import LoopTarget
+from truecycles.workers.protocol import Countable, CountCalls, Ready
 
 _FEWEST_WITH_LEAD = 3
 _WARM_UP_CALLS = 10

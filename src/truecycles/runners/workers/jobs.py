@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from truecycles.results.records import Result
-from truecycles.runners.workers.protocol import Failed
+from truecycles.workers.protocol import Failed
 
 __all__ = ["Done", "Failed", "Job"]
 

@@ -6,9 +6,9 @@ import sys
 from truecycles import _core
 from truecycles.results.labels import encodable
 from truecycles.runners.workers.counting import serve_counts
-from truecycles.runners.workers.protocol import Failed, Pipes, Shipment, TurnOrder, inherited_descriptors
 from truecycles.targets.recipes import Recipe
 from truecycles.targets.tracebacks import failure_text
+from truecycles.workers.protocol import Failed, Pipes, Shipment, TurnOrder, inherited_descriptors
 
 
 def main(arguments: list[str]) -> None:

@@ -7,10 +7,10 @@ from truecycles.options import Options
 from truecycles.results.labels import encodable
 from truecycles.runners.session import measure_code
 from truecycles.runners.workers.jobs import Done, Failed, Job
-from truecycles.runners.workers.protocol import Pipes, TurnOrder, inherited_descriptors
-from truecycles.runners.workers.serving import Parent
 from truecycles.targets.tracebacks import failure_text
 from truecycles.validity.transfer import packed
+from truecycles.workers.protocol import Pipes, TurnOrder, inherited_descriptors
+from truecycles.workers.serving import Parent
 
 
 def main(arguments: list[str]) -> None:

@@ -15,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from truecycles.results.profiles import OwnTimes
+from truecycles.sampling.plain_loop import Loop, LoopTotals
 from truecycles.sampling.turns import Lap, Pace, Turn
 
 T = TypeVar("T")
@@ -31,7 +32,7 @@ class Forget(Struct, tag=True):
 
 
 class Pin(Struct, tag=True):
-    """Move to this CPU, or with None go back to any."""
+    """Move to this CPU with all threads and child processes, or with None go back to any."""
 
     cpu: int | None
 
@@ -92,8 +93,8 @@ class Ready(Struct, tag=True):
     """The worker has a target, and waits for an order."""
 
 
-TurnOrder = WarmUp | Turn | Forget | Pin | Stop | BeginProfile | SampleGently | EndProfile | CountCalls
-TurnReport = Ready | Pace | Lap | Profiling | OwnTimes | Countable
+TurnOrder = WarmUp | Turn | Loop | Forget | Pin | Stop | BeginProfile | SampleGently | EndProfile | CountCalls
+TurnReport = Ready | Pace | Lap | LoopTotals | Profiling | OwnTimes | Countable
 
 
 class Pipes(Generic[T]):

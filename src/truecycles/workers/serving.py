@@ -6,7 +6,11 @@ from typing import Any, cast
 
 from msgspec import Struct
 
-from truecycles.runners.workers.protocol import (
+from truecycles.sampling.children import threads_and_children
+from truecycles.sampling.plain_loop import Loop, run_loop
+from truecycles.sampling.track import Track
+from truecycles.sampling.turns import Contender
+from truecycles.workers.protocol import (
     BeginProfile,
     EndProfile,
     Forget,
@@ -18,8 +22,6 @@ from truecycles.runners.workers.protocol import (
     Stop,
     WarmUp,
 )
-from truecycles.sampling.track import Track
-from truecycles.sampling.turns import Contender
 
 
 class Parent:
@@ -40,6 +42,8 @@ class Parent:
                 report: Struct = Ready()
                 if isinstance(order, WarmUp):
                     report = contender.warm_up(order.seconds)
+                elif isinstance(order, Loop):
+                    report = run_loop(cast("Track", contender), order)
                 elif isinstance(order, Forget):
                     contender.forget()
                 elif isinstance(order, Pin):
@@ -64,11 +68,15 @@ class Parent:
     def _pin(self, cpu: int | None) -> None:
         if cpu is not None:
             self._pinned = {cpu}, os.sched_getaffinity(0)
-            os.sched_setaffinity(0, {cpu})
+            _move(*reversed(self._pinned))
         elif self._pinned:
-            (one, allowed), self._pinned = self._pinned, None
-            # Threads that started meanwhile have inherited the one CPU.
-            for thread in map(int, os.listdir("/proc/self/task") if os.path.isdir("/proc/self") else "0"):
-                with contextlib.suppress(OSError):  # it has ended
-                    if os.sched_getaffinity(thread) == one:
-                        os.sched_setaffinity(thread, allowed)
+            _move(*self._pinned)  # threads that started meanwhile have inherited the one CPU
+            self._pinned = None
+
+
+def _move(source: set[int], destination: set[int]) -> None:
+    """A thread that has chosen other CPUs for itself stays there."""
+    for thread in {0, *threads_and_children()}:
+        with contextlib.suppress(OSError):  # it has ended
+            if os.sched_getaffinity(thread) == source:
+                os.sched_setaffinity(thread, destination)

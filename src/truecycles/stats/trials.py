@@ -1,0 +1,78 @@
+"""What one set of worker processes showed, and which of its two readings to go by.
+
+Sides that are paired closely meet the same noise, but may change each other's cost. Alone they don't, but
+each meets noise of its own. So the paired reading stands unless the one taken alone contradicts it.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from statistics import fmean, median
+from typing import NamedTuple
+
+from truecycles.results.records import PairingMethod
+from truecycles.stats.intervals import spread_interval
+from truecycles.stats.ratios import Block, bounded_exp
+from truecycles.stats.stopping import allowed_skew
+
+
+class Costs(NamedTuple):
+    """Of the mean call on each side, the baseline first, divided by `per`."""
+
+    seconds: Sequence[float]
+    cpu: Sequence[float]
+    """Seconds of all threads and child processes."""
+
+    def log_ratio(self, side: int) -> float | None:
+        before, after = self.seconds[0], self.seconds[side]
+        return math.log(after / before) if min(before, after) > 0 else None
+
+
+class Trial(NamedTuple):
+    method: PairingMethod
+    costs: Costs
+    typical: Sequence[float]
+    """Seconds of the median call."""
+    alone: Costs | None = None
+    """From long turns in the same processes, if it had any."""
+
+
+def observed(before: float, after: float) -> Block:
+    """A pair of processes as one observation of the whole cost."""
+    return Block(before, 1, after, 1, math.log(after / before) if min(before, after) > 0 else None)
+
+
+def usual_method(trials: Sequence[Trial]) -> PairingMethod:
+    return Counter(trial.method for trial in reversed(trials)).most_common(1)[0][0]
+
+
+def typical_ratio(trials: Sequence[Trial], side: int) -> float | None:
+    pairs = [(trial.typical[0], trial.typical[side]) for trial in trials]
+    logs = [math.log(after / before) for before, after in pairs if min(before, after) > 0]
+    return bounded_exp(median(logs)) if logs else None
+
+
+def skews(trials: Sequence[Trial], side: int) -> list[float]:
+    """For each trial that has both readings, the logarithm of the paired ratio over that of long turns."""
+    both = (trial for trial in trials if trial.method != "long turns")
+    logs = ((trial.costs.log_ratio(side), trial.alone and trial.alone.log_ratio(side)) for trial in both)
+    return [paired - alone for paired, alone in logs if paired is not None and alone is not None]
+
+
+def log_ratio(trials: Sequence[Trial], side: int) -> float:
+    logs = [log for trial in trials if (log := trial.costs.log_ratio(side)) is not None]
+    return fmean(logs) if logs else 0
+
+
+def is_skewed(trials: Sequence[Trial], side: int) -> bool:
+    if len(gaps := skews(trials, side)) < 3:
+        return False
+    gap, low, high = spread_interval(fmean(gaps), gaps)
+    return abs(gap) > allowed_skew(log_ratio(trials, side)) and not low <= 0 <= high
+
+
+def trusted(trials: Sequence[Trial], side: int = 1) -> list[Trial | None]:
+    """Each trial as it counts for that side against the baseline, or None if it doesn't."""
+    if is_skewed(trials, side):
+        return [trial.alone and trial._replace(method="long turns", costs=trial.alone) for trial in trials]
+    return [*trials]

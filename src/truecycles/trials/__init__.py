@@ -1,0 +1,1 @@
+"""One set of workers, measured against each other."""

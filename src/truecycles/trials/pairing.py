@@ -1,0 +1,234 @@
+"""How rivals in separate processes are made to meet the same noise.
+
+The first trial begins with a pilot: plain loops in long turns, which show what the calls are like. Then
+- short, steady calls take short turns on one CPU;
+- other calls run together on one CPU, where the kernel alternates them and each is charged its own time;
+- where neither can be done, long turns go on.
+
+One CPU hides lost parallelism and the waits for a helper, and doubles work that falls due by the clock. So
+long turns are taken as well wherever there are waits or helpers, and wherever there seems to be a change.
+"""
+
+import math
+import os
+import random
+from collections.abc import Sequence
+from statistics import fmean, median
+from typing import Any
+
+from truecycles.results.records import PairingMethod
+from truecycles.sampling.plain_loop import Loop, LoopTotals
+from truecycles.sampling.sampler import Sampler
+from truecycles.sampling.turns import Lap, Pace, Turn
+from truecycles.stats.stopping import TURNS_MAY_COST, TURNS_MAY_SKEW, Schedule
+from truecycles.stats.trials import Costs, Trial, is_skewed, log_ratio, skews
+from truecycles.trials.pacing import Group, Worker, ask_at_once, conduct
+from truecycles.workers.protocol import Forget, Ready, WarmUp
+
+_WARM_UP_SECONDS = 2e-3
+_LONG_CALL_SECONDS = 1e-3
+"""From here, the kernel alternates the sides about as often as turns can."""
+_NOTABLE = 0.01
+"""The share of the time from which waits, helpers or rare costs decide the method."""
+_MOSTLY_WAITING = 0.5
+_PARALLEL = 1.1
+"""CPUs in use from which threads are not put on one, where they may spin while they wait for each other."""
+_SHORT_TURN_SECONDS = 250e-6
+"""Passing the turn to another process takes about this long, and a cold start would show in less."""
+_LONG_TURN_SECONDS = 0.02
+_SHORTEST_LOOP_SECONDS = 0.1
+_RARE_COSTS = 40
+"""A loop lasts this many times as long as the largest rare cost, so that one more or less hardly shows."""
+LONGEST_LOOP_SECONDS = 1.0
+
+
+def can_run_together() -> bool:
+    """It takes CPU affinity, and the kernel's count of the time for which a thread was kept waiting."""
+    return hasattr(os, "sched_setaffinity") and os.path.exists("/proc/thread-self/schedstat")
+
+
+class Pairing:
+    """Takes the trials of one set of rivals, each in the way that the earlier ones showed to suit them."""
+
+    def __init__(
+        self, trials: Sequence[Trial], pilot: float, *, together: bool, longest: float = LONGEST_LOOP_SECONDS
+    ) -> None:
+        """The caller adds to `trials` those that it accepts.
+
+        `pilot` is each side's seconds in the pilot, and `longest` the most that a later loop is made to last.
+        """
+        self._trials = trials
+        self._may_overlap = together and can_run_together()
+        self.overlapped = False
+        """Whether the sides have run at once, even in a trial that did not end well."""
+        self._pilot, self._longest = pilot, longest
+        self._seen: list[LoopTotals] = []
+        """All of each side's plain loops."""
+        self._helped = False
+        self._exact_batch = 0.0
+        """In exact-count mode, the seconds of the slowest side's."""
+        self._random = random.Random()
+
+    @property
+    def needs_machine(self) -> bool:
+        """Whether the calls wait or have helpers, which other jobs would then slow."""
+        return self._helped or any(
+            seen.cost - seen.own + seen.others > _NOTABLE * max(seen.cost, seen.elapsed / 10)
+            for seen in self._seen
+        )
+
+    def run(
+        self, workers: Sequence[Worker], reports: Sequence[Any], seconds: float, cpu: int | None = None
+    ) -> tuple[Trial | None, list[Any]]:
+        """Like `take_turns`. Each side gets about `seconds` or more."""
+        return conduct(workers, reports, lambda group: self._take(group, seconds), cpu)
+
+    def _take(self, group: Group, seconds: float) -> Trial | None:
+        paces = group.ask(WarmUp(_WARM_UP_SECONDS), Pace)
+        if len({pace.rounds for pace in paces}) > 1:
+            return None
+        if paces[0].rounds is not None:
+            return self._exactly(group, paces)
+        alone = None if self._seen else self._long_turns(group, self._pilot, self._pilot / 2)
+        method = self._method()
+        if method != "turns":
+            seconds = max(
+                seconds, min(self._longest, max(_SHORTEST_LOOP_SECONDS, _RARE_COSTS * self._rarest))
+            )
+            # Every worker meets a periodic cost at the same calls, so equal loops would all lean one way.
+            seconds *= self._random.uniform(0.75, 1.25)
+        if method == "long turns" or (alone and self.needs_machine):
+            alone = alone or self._long_turns(group, seconds, pinned=not self.needs_machine)
+            costs = self._costs(alone, paces)
+            return Trial("long turns", costs, _typical(alone, paces), costs)
+        if method == "turns":
+            trial = self._short_turns(group, paces, seconds)
+        else:
+            together = self._together(group, seconds)
+            if self.needs_machine:
+                group.ask(Forget(), Ready)
+                alone = self._long_turns(group, seconds)
+                costs = self._costs(alone, paces)
+                return Trial(
+                    method, _steadied(costs, self._costs(together, paces)), _typical(alone, paces), costs
+                )
+            trial = Trial(method, self._costs(together, paces), _typical(together, paces))
+        if not alone and self._seems_changed() and self._longest_call < seconds:
+            alone = self._long_turns(group, seconds, pinned=True)
+        return trial._replace(alone=self._costs(alone, paces) if alone else None)
+
+    def _method(self) -> PairingMethod:
+        if self._longest_call < _LONG_CALL_SECONDS and not (self._rarest or self.needs_machine):
+            return "turns"
+        suited = (
+            not self.needs_machine
+            or _MOSTLY_WAITING < max(s.cpu / (s.cost or 1) for s in self._seen) < _PARALLEL
+        )
+        return "together" if self._may_overlap and suited else "long turns"
+
+    @property
+    def _longest_call(self) -> float:
+        return max(seen.cost / seen.calls for seen in self._seen)
+
+    @property
+    def _rarest(self) -> float:
+        """The largest rare cost, on the sides where they add up to much. Elsewhere they may be stalls."""
+        notable = (seen for seen in self._seen if seen.rare > _NOTABLE / 2 * abs(seen.cost))
+        return max((seen.rarest for seen in notable), default=0)
+
+    def _seems_changed(self) -> bool:
+        return any(
+            abs(log_ratio(self._trials, side)) > TURNS_MAY_SKEW
+            or abs(fmean(skews(self._trials, side) or [0])) > TURNS_MAY_COST
+            or is_skewed(self._trials, side)
+            for side in range(1, len(self._seen))
+        )
+
+    def _short_turns(self, group: Group, paces: Sequence[Pace], seconds: float) -> Trial:
+        schedule = Schedule(
+            looks=[seconds * len(paces)],
+            room=LONGEST_LOOP_SECONDS * len(paces),
+            rivals=True,
+            turn=_SHORT_TURN_SECONDS,
+            bare=True,
+        )
+        group.pin_for_turns(paces)
+        series = Sampler(group.remotes, schedule, one_process=False, paces=paces).take_rounds().series
+        means = [side.mean for side in series]
+        return Trial("turns", Costs(means, means), [median(side.typical) for side in series])
+
+    def _exactly(self, group: Group, paces: Sequence[Pace]) -> Trial:
+        """No call may be added, so the first trial, in turns, is the pilot."""
+        if self._helped or not self._may_overlap or self._exact_batch < _LONG_CALL_SECONDS:
+            trial = self._short_turns(group, paces, self._pilot)
+            self._helped |= group.threaded
+            self._exact_batch = max(trial.costs.seconds) * paces[0].per * paces[0].batch
+            return trial
+        group.pin()
+        self.overlapped = True
+        turns = [Turn(pace.batch, rounds=pace.rounds or 0, together=True) for pace in paces]
+        laps = ask_at_once(group.remotes, turns, Lap)
+        means = [lap.cost / lap.calls for lap in laps]
+        self._helped |= any(lap.threaded for lap in laps)
+        return Trial("together", Costs(means, means), [lap.typical for lap in laps])
+
+    def _together(self, group: Group, seconds: float) -> list[LoopTotals]:
+        """Each side gets as many calls as take one time, so that all end at about one moment."""
+        each = [max(seen.cost + seen.making, _NOTABLE * seen.elapsed) / seen.calls for seen in self._seen]
+        seconds = max(seconds, *each)
+        calls = [max(1, round(seconds / own)) for own in each]
+        # With equal counts, unchanged code has the same collections and resizes on both sides.
+        calls = [
+            calls[0] if abs(math.log(own / each[0])) < 2 * TURNS_MAY_COST else n
+            for n, own in zip(calls, each, strict=True)
+        ]
+        group.pin()
+        self.overlapped = True
+        loops = [Loop(3 * seconds * len(calls), count, together=True) for count in calls]
+        return self._noted(ask_at_once(group.remotes, loops, LoopTotals))
+
+    def _long_turns(
+        self, group: Group, seconds: float, turn: float = 0, *, pinned: bool = False
+    ) -> list[LoopTotals]:
+        """Each round is the one before in reverse, so that a drift cancels."""
+        (group.pin if pinned else group.unpin)()
+        turn = turn or min(max(_LONG_TURN_SECONDS, _RARE_COSTS / 4 * self._rarest), seconds)
+        totals = [LoopTotals()] * len(group.remotes)
+        order = self._random.sample(range(len(totals)), len(totals))
+        while min(each.elapsed for each in totals) < seconds:
+            for side in order:
+                # A queue has drained or a cache expired meanwhile, so the count starts at a random moment.
+                loop = Loop(turn, lead=turn * self._random.uniform(0.05, 0.35))
+                totals[side] += group.remotes[side].ask(loop, LoopTotals)
+            order.reverse()
+        return self._noted(totals)
+
+    def _noted(self, totals: list[LoopTotals]) -> list[LoopTotals]:
+        self._seen = (
+            [old + new for old, new in zip(self._seen, totals, strict=True)] if self._seen else totals
+        )
+        return totals
+
+    def _costs(self, totals: Sequence[LoopTotals], paces: Sequence[Pace]) -> Costs:
+        units = [own.calls * pace.per for own, pace in zip(totals, paces, strict=True)]
+        seconds = [own.cost / count for own, count in zip(totals, units, strict=True)]
+        cpu = [own.cpu / count for own, count in zip(totals, units, strict=True)]
+        return Costs(seconds, cpu if self.needs_machine else seconds)
+
+
+def _typical(totals: Sequence[LoopTotals], paces: Sequence[Pace]) -> list[float]:
+    return [own.typical / pace.per for own, pace in zip(totals, paces, strict=True)]
+
+
+def _steadied(alone: Costs, together: Costs) -> Costs:
+    """Elapsed time in long turns, less the luck that each side's work had there.
+
+    Together, the sides' work had one luck. That matters as far as the time was work, and not waiting.
+    """
+    if min(*alone.seconds, *alone.cpu, *together.cpu) <= 0:
+        return alone
+    luck = [shared / own for shared, own in zip(together.cpu, alone.cpu, strict=True)]
+    common = math.exp(fmean(map(math.log, luck)))
+    working = fmean(min(cpu / seconds, 1) for seconds, cpu in zip(*alone, strict=True))
+    seconds = [own * (factor / common) ** working for own, factor in zip(alone.seconds, luck, strict=True)]
+    return Costs(seconds, [cpu / common for cpu in together.cpu])
