@@ -97,7 +97,7 @@ class Evidence:
         elif finding.ratio and (
             finding.verdict == "inconclusive" or (narrow.decisive.low or 0) <= 1 + self.threshold
         ):
-            wanted = self.pairs_to_decide(luck=1)
+            wanted = self.pairs_to_decide(luck=2)
         if finding.verdict != "inconclusive" or not finding.ratio:
             return Outlook(finding, wanted * (count < MOST_PAIRS))
         urgent = finding.ratio > _MUCH_SLOWER * (1 + self.threshold) and count < MOST_PAIRS

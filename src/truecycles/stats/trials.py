@@ -7,7 +7,7 @@ each meets noise of its own. So the paired reading stands unless the one taken a
 import math
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean, median
+from statistics import fmean, median, stdev
 from typing import NamedTuple
 
 from truecycles.results.records import PairingMethod
@@ -54,9 +54,13 @@ def typical_ratio(trials: Sequence[Trial], side: int) -> float | None:
 
 def skews(trials: Sequence[Trial], side: int) -> list[float]:
     """For each trial that has both readings, the logarithm of the paired ratio over that of long turns."""
+    return [paired - alone for paired, alone in _both_logs(trials, side)]
+
+
+def _both_logs(trials: Sequence[Trial], side: int) -> list[tuple[float, float]]:
     both = (trial for trial in trials if trial.method != "long turns")
     logs = ((trial.costs.log_ratio(side), trial.alone and trial.alone.log_ratio(side)) for trial in both)
-    return [paired - alone for paired, alone in logs if paired is not None and alone is not None]
+    return [(paired, alone) for paired, alone in logs if paired is not None and alone is not None]
 
 
 def log_ratio(trials: Sequence[Trial], side: int) -> float:
@@ -65,10 +69,13 @@ def log_ratio(trials: Sequence[Trial], side: int) -> float:
 
 
 def is_skewed(trials: Sequence[Trial], side: int) -> bool:
+    """Whether pairing has moved the ratio, or has scattered it where it was to steady it."""
     if len(gaps := skews(trials, side)) < 3:
         return False
     gap, low, high = spread_interval(fmean(gaps), gaps)
-    return abs(gap) > allowed_skew(log_ratio(trials, side)) and not low <= 0 <= high
+    paired, alone = map(stdev, zip(*_both_logs(trials, side), strict=True))
+    allowed = allowed_skew(log_ratio(trials, side))
+    return (abs(gap) > allowed and not low <= 0 <= high) or paired > max(2 * alone, 2 * allowed)
 
 
 def trusted(trials: Sequence[Trial], side: int = 1) -> list[Trial | None]:

@@ -184,7 +184,8 @@ class Pairing:
         ]
         group.pin()
         self.overlapped = True
-        loops = [Loop(3 * seconds * len(calls), count, together=True) for count in calls]
+        lead = seconds / 4 * self.needs_machine  # a helper's backlog has to build up
+        loops = [Loop(3 * seconds * len(calls), count, lead, together=True) for count in calls]
         return self._noted(ask_at_once(group.remotes, loops, LoopTotals))
 
     def _long_turns(
