@@ -71,7 +71,7 @@ CASES = [
 def figures(repeats: int) -> Iterator[Figure]:
     for pair, call in CASES:
         answers = [gated(pair, "--allow", "inconclusive", call=call) for _ in range(max(1, repeats // 4))]
-        known, ratios = truth(pair, 0.3, 0.1), sorted(answer.ratio or 0 for answer in answers)
+        known, ratios = truth(pair._replace(stretch=0.4)), sorted(answer.ratio or 0 for answer in answers)
         verdicts = Counter(f"{answer.verdict} ({answer.reason})" for answer in answers)
         value = ", ".join(f"{count} {verdict}" for verdict, count in verdicts.most_common())
         value += f"; {ratios[0]:.3g} to {ratios[-1]:.3g}; {median(a.seconds for a in answers):.0f} s"

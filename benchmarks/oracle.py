@@ -25,7 +25,7 @@ _RATIOS: dict[Pair, list[float]] = defaultdict(list)
 # A neighbour on the core can double a loop's time for seconds. So the two processes run their loops in
 # alternate stretches of 60 ms, from the same CPU, and each rests while the other runs.
 _PLAIN = """
-def _plain(function, stretch, lead):
+def _plain(function, stretch):
     import itertools, os, sys, time
     def loop(calls):
         started = time.perf_counter()
@@ -42,9 +42,10 @@ def _plain(function, stretch, lead):
             allowed = os.sched_getaffinity(0)
             os.sched_setaffinity(0, {min(allowed)})
             os.sched_setaffinity(0, allowed)
-        end = time.perf_counter() + lead  # in which a queue that has drained fills up again
-        while time.perf_counter() < end:
-            seconds = loop(max(1, round(0.02 / seconds)))
+        end = time.perf_counter() + (stretch - 0.06) / 2
+        while time.perf_counter() < end:  # a queue that has drained fills up again
+            calls = max(1, round(stretch / 8 / seconds))
+            seconds = (seconds + loop(calls)) / 2
         print(loop(max(1, round(stretch / seconds))), flush=True)
 """
 _COMPARE = """
@@ -138,18 +139,18 @@ def judged(tool: str, answer_for: Callable[[Pair], Answer], margin: float) -> It
     yield Figure(f"{tool}: sizes off", f"{missized} of {count}", "", "0 past 10% or the spread", not missized)
 
 
-def truth(pair: Pair, *lengths: float) -> Truth:
-    """From all the plain loops of this run. `lengths` are the seconds of a stretch, and of its untimed lead."""
+def truth(pair: Pair) -> Truth:
+    """From all the plain loops of this run."""
     ratios = _RATIOS[pair]
-    ratios += [_plain_ratio(pair, *lengths) for _ in range(PROCESSES - len(ratios))]
+    ratios += [_plain_ratio(pair) for _ in range(PROCESSES - len(ratios))]
     return Truth(geometric_mean(ratios), min(ratios), max(ratios))
 
 
-def _plain_ratio(pair: Pair, stretch: float = 0.06, lead: float = 0) -> float:
+def _plain_ratio(pair: Pair) -> float:
     with ExitStack() as stack:
         loops, seconds = [], [0.0, 0.0]
         for side in "before", "after":
-            command = [sys.executable, "-c", f"{pair.setup}{_PLAIN}_plain({side}, {stretch}, {lead})"]
+            command = [sys.executable, "-c", f"{pair.setup}{_PLAIN}_plain({side}, {pair.stretch})"]
             loops.append(stack.enter_context(subprocess.Popen(command, bufsize=0, stdin=PIPE, stdout=PIPE)))
             loops[-1].stdout.readline()
         for side in (0, 1, 1, 0) * (STRETCHES // 2):

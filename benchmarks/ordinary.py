@@ -15,13 +15,15 @@ def spin(steps):
 class Pair(NamedTuple):
     name: str
     setup: str
+    stretch: float = 0.06
+    """The seconds for which a plain loop runs at a time. It has to hold several of any rare cost."""
 
 
-def pair_of(name: str, setup: str, before: str = "", after: str = "") -> Pair:
+def pair_of(name: str, setup: str, before: str = "", after: str = "", stretch: float = 0.06) -> Pair:
     """`before` and `after` are the bodies of those functions, unless the setup defines them."""
     bodies = {"before": before, "after": after}
     functions = "".join(f"def {side}():\n    {body}\n" for side, body in bodies.items() if body)
-    return Pair(name, _SPIN + textwrap.dedent(setup) + "\n" + functions)
+    return Pair(name, _SPIN + textwrap.dedent(setup) + "\n" + functions, stretch)
 
 
 _RECORD = "import json\nrecord = {str(n): [n, n / 2, 'text'] for n in range(40)}"
@@ -209,6 +211,7 @@ PAIRS = [
         _HEAP.format(live=1_000_000),
         "build(20_000, False)",
         "build(20_000, True)",
+        stretch=0.5,
     ),
     pair_of("young cycles", _HEAP.format(live=200_000), "build(50, False)", "build(50, True)"),
     pair_of("working sets: L1 against L2", _GATHER.format(2**14, 2**18)),

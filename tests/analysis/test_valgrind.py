@@ -157,3 +157,20 @@ def test_the_gate_gives_the_change_and_goes_by_time(built, project, capfd):
     before, after = tc.load("saved.json").records[0].results
     assert instructions([before, after]) == [change["before"], change["after"]]
     assert (before.machine.dirty, after.machine.dirty) == (False, True)
+
+
+def test_instructions_can_be_the_verdict_of_the_gate_and_of_bisect(built, project, capfd):
+    """The scripted time stays the same."""
+    library = "import ctypes\nspin = ctypes.CDLL({!r}).spin\ndef work(): machine.spend(300_000); spin({})"
+    project.write("test_it.py", "import library\ndef test_work(benchmark): benchmark(library.work)")
+    for steps in 100_000, 110_000:
+        project.write("library.py", library.format(str(built / "spin.so"), steps))
+        project.commit()
+    options = ["--metric", "instructions", "--json", "--save", "saved.json"]
+    assert main(["bisect", "HEAD^", "HEAD", *options]) == 0
+    found = json.loads(capfd.readouterr().out)
+    (finding,) = found["gate"]["findings"]
+    assert (found["culprit"], finding["verdict"]) == (found["bad"], "regression")
+    assert finding["ratio"] == finding["simulated"]["ratio"] == pytest.approx(1.1, abs=0.01)
+    assert main(["show", "saved.json"]) == 0
+    assert "instructions change" in capfd.readouterr().out

@@ -6,6 +6,8 @@ import pytest
 from support.gating import snapshot, work
 
 from truecycles.cli import main
+from truecycles.gate.lines import Line
+from truecycles.gate.messages import RunTest
 
 LIBRARY = "src/library/__init__.py"
 
@@ -95,3 +97,23 @@ def test_with_no_slowdown_or_no_way_between_them_nothing_is_named(history, bisec
     assert main(["bisect", *commits]) == 3
     assert "there is no slowdown" in capsys.readouterr().out
     assert "must be an ancestor" in bisect(*reversed(commits))[1]
+
+
+def test_ends_that_do_not_pass_are_never_called_no_slowdown(history, bisect):
+    commits = history("def work():\n    raise ValueError\n")
+    status, found = bisect(*commits)
+    assert (status, found["outcome"]) == (3, "inconclusive")
+
+
+def test_a_commit_that_hangs_counts_as_slow(history, bisect, monkeypatch):
+    commits = history(100, "import time\ndef work():\n    time.sleep(600)\n", 150)
+
+    def send(line, order, send=Line.send):
+        """Impatient only with the side that hangs, so that a busy machine does not matter."""
+        if isinstance(order, RunTest) and commits[2][:8] in line.tree.label:
+            line._timeout = 0.2
+        send(line, order)
+
+    monkeypatch.setattr(Line, "send", send)
+    status, found = bisect(commits[0], "HEAD")
+    assert (status, found["culprit"], found["own"]["hung"]) == (0, commits[2], True)

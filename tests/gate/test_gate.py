@@ -43,7 +43,7 @@ def test_the_real_schedule_of_looks(repository, gate, monkeypatch):
     repository.write("src/library/__init__.py", SLOWER + "NOISE = 1000")
     status, findings = gate("HEAD", "--budget", "1000")
     assert (status, verdicts(findings)) == (1, {"test_work": "regression", "test_noisy": "pass"})
-    assert [finding["pairs"] for finding in findings.values()] == [6, 10]
+    assert [finding["pairs"] for finding in findings.values()] == [6, 7]
 
 
 @pytest.mark.parametrize("platform", ["forked", "spawned"])

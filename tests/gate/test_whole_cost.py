@@ -1,8 +1,13 @@
 """The gate judges what a long loop would take."""
 
+import itertools
 import os
+import textwrap
 
 import pytest
+
+from truecycles.sampling.sampler import Sampler
+from truecycles.trials.pairing import can_run_together
 
 RARE = """
 import itertools
@@ -29,17 +34,123 @@ def test_work(benchmark):
 """
 
 
-def test_a_rare_cost_that_doubles_the_total_is_a_regression(repository, gate, monkeypatch):
-    """The slices are in real time, so the sampler is given a clock that counts its own looks."""
-    ticks = iter(range(10**9))
-    monkeypatch.setattr(
-        "truecycles.sampling.sampler.Sampler.__init__.__defaults__",
-        (lambda: next(ticks) * 1e-5, lambda _: None),
-    )
+def changed(repository, before, after, prelude="import itertools\ncalls = itertools.count(1)"):
+    """Each is the body of the benchmark's function."""
+    for body in before, after:
+        repository.write("src/library/__init__.py", f"{prelude}\ndef work():\n    {body}\n")
+        if body is before:
+            repository.commit()
+
+
+@pytest.fixture
+def pilot(monkeypatch):
+    """Long enough to meet the rare costs here."""
+    monkeypatch.setattr("truecycles.gate.schedule.PILOT_SECONDS", (0.1, 0.1))
+
+
+TOGETHER = "together" if can_run_together() else "long turns"
+
+
+@pytest.mark.usefixtures("pilot")
+def test_a_rare_cost_that_doubles_the_total_is_a_regression(repository, gate):
     repository.write("src/library/__init__.py", RARE)
     status, findings = gate()
-    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(2, rel=0.1))
+    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(2, rel=0.03))
     assert findings["test_work"]["typical_ratio"] == pytest.approx(0.8, rel=1e-3)
+    assert findings["test_work"]["pairing"] == TOGETHER
+
+
+def test_a_small_rare_cost_is_not_left_out(repository, gate, monkeypatch):
+    """Turns last for a real time, so the sampler is given a clock that counts its own looks."""
+    ticks = itertools.count()
+    monkeypatch.setattr(Sampler.__init__, "__defaults__", (lambda: next(ticks) * 5e-6, lambda _: None))
+    changed(
+        repository, "machine.spend(100_000)", "machine.spend(101_500 + 150_000 * (next(calls) % 100 == 0))"
+    )
+    status, findings = gate("HEAD", "--no-explain")
+    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(1.03, abs=0.002))
+    assert findings["test_work"]["pairing"] == "turns"
+
+
+@pytest.mark.usefixtures("pilot")
+def test_a_slowdown_beside_a_cache_that_expires_has_its_size(repository, gate):
+    prelude = """
+        expiry = 0
+        def reload():
+            global expiry
+            if machine.now() > expiry:
+                machine.spend(6_000_000)
+                expiry = machine.now() + 0.05
+    """
+    calls = (f"reload(); machine.spend({cycles})" for cycles in (100_000, 1_000_000))
+    changed(repository, *calls, prelude=textwrap.dedent(prelude))
+    status, findings = gate("HEAD", "--allow", "inconclusive", "--budget", "15", "--no-explain")
+    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(10, rel=0.05))
+
+
+@pytest.mark.parametrize(("options", "method"), [([], TOGETHER), (["--no-together"], "long turns")])
+def test_long_calls_run_together_unless_forbidden(repository, gate, options, method):
+    changed(repository, "machine.spend(3e9)", "machine.spend(3.12e9)")
+    status, findings = gate("HEAD", "--no-explain", *options)
+    assert (status, findings["test_work"]["pairing"]) == (1, method)
+    assert findings["test_work"]["ratio"] == pytest.approx(1.04, rel=1e-4)
+
+
+def test_exact_rounds_of_long_calls_run_together_and_keep_their_count(repository, gate, monkeypatch):
+    monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 3)
+    test = "import library\ndef test_work(benchmark):\n    benchmark.pedantic(library.work, rounds=3)\n"
+    repository.write("tests/test_speed.py", test + "    assert next(library.calls) == 4")
+    changed(repository, "next(calls); machine.spend(3e7)", "next(calls); machine.spend(6e7)")
+    status, findings = gate("HEAD", "--no-explain")
+    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(2, rel=1e-3))
+    assert findings["test_work"]["pairing"] == ("together" if can_run_together() else "turns")
+
+
+MILLISECOND = "machine.spend(3e6)"
+WAITS = {
+    "an added wait": (MILLISECOND, f"{MILLISECOND}; machine.sleep(0.0005)", 1.5, 1),
+    "lost parallelism": (f"{MILLISECOND}; machine.delegate(0.001)", "machine.spend(6e6)", 2, 1),
+    "a slower helper": (*(f"machine.sleep({s}); machine.delegate({s})" for s in (0.001, 0.008)), 8, 8),
+    "a new background thread": (MILLISECOND, f"{MILLISECOND}; machine.delegate(0.0005)", 1, 1.5),
+}
+
+
+@pytest.mark.parametrize("case", WAITS)
+def test_time_sees_waits_and_cycles_see_all_threads(repository, gate, case):
+    changed(repository, *WAITS[case][:2])
+    for metric, ratio in zip(("time", "cycles"), WAITS[case][2:], strict=True):
+        status, findings = gate("HEAD", "--metric", metric, "--jobs", "2", "--no-explain")
+        assert (status, findings["test_work"]["ratio"]) == (ratio > 1, pytest.approx(ratio, rel=2e-3))
+        assert gate.report["metric"] == metric
+
+
+@pytest.mark.skipif(not can_run_together(), reason="needs Linux")
+def test_sides_that_collide_take_turns(repository, gate, tmp_path):
+    """From the moment that they run together, each wants a lock for as long as it lives."""
+    prelude = f"""
+        import fcntl, sys
+        lock = open({str(tmp_path / "lock")!r}, "w")
+        def collide():
+            frame = sys._getframe()
+            while frame and frame.f_code.co_name != "run_loop":
+                frame = frame.f_back
+            if frame and frame.f_locals["loop"].together:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    """
+    changed(
+        repository, *(f"collide(); machine.spend({n}e7)" for n in (3, 6)), prelude=textwrap.dedent(prelude)
+    )
+    status, findings = gate("HEAD", "--no-explain")
+    assert (status, findings["test_work"]["pairing"]) == (1, "long turns")
+    assert "failed while another worker ran" in gate.report["notes"][0]
+
+
+def test_a_cache_that_was_filled_before_is_named(repository, gate):
+    repository.write("src/library/__init__.py", "import functools\n@functools.cache\ndef work(): return 1")
+    test = "import library\ndef test_work(benchmark):\n    assert library.work()\n    benchmark(library.work)"
+    repository.write("tests/test_speed.py", test)
+    repository.commit()
+    assert any("only cache hits" in each["message"] for each in gate()[1]["test_work"]["warnings"])
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="needs CPU affinity")

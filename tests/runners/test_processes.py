@@ -43,6 +43,15 @@ def test_values_are_compared_across_processes(baseline, candidate, differs):
     assert ("results-differ" in codes(comparison.results[1])) == differs
 
 
+@linux_only
+@pytest.mark.parametrize(("together", "method"), [(True, "together"), (False, "long turns")])
+def test_long_calls_run_together_and_are_charged_their_own_time(together, method):
+    work = [f"end = time.thread_time() + {s}\nwhile time.thread_time() < end: pass" for s in (0.01, 0.02)]
+    comparison = tc.compare(*work, setup="import time", budget=0.1, processes=3, together=together)
+    assert (comparison.changes[0].pairing, comparison.changes[0].ratio) == (method, pytest.approx(2, rel=0.2))
+    assert comparison.results[0].seconds.mean == pytest.approx(0.01, rel=0.2)
+
+
 def test_workers_keep_the_interpreters_flags():
     check = "import sys; (sys.flags.optimize, sys._xoptions['own']) == (2, 'value') or 1 / 0"
     code = f"import truecycles as tc; print(tc.bench('assert False', {check!r}, rounds=2, processes=2).calls)"

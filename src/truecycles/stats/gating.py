@@ -34,8 +34,8 @@ _WORK_DONE_ONCE = {"first-call", "mutated-input"}
 _FIRST_CALL_SECONDS = 100e-6
 _FIRST_CALL_FACTOR = 2
 """A first call is cold, and is timed once in a process. A change counts from that time or this factor."""
-_ONE_CLOCK = 1.02
-"""Sides on one CPU have one clock, so estimates of it that lie this close differ only by their error."""
+_ONE_CLOCK = 1.05
+"""In exact-count mode a trial does not tell work from waits, which rates further apart than this show."""
 
 
 class Outlook(NamedTuple):
@@ -90,8 +90,7 @@ class Evidence:
             return Outlook(finding, FEWEST_PAIRS - count, owed=True)
         wanted = 0.0
         if finding.verdict == "pass":
-            first = narrow.first_call
-            slower = bool(first and first.verdict == "inconclusive" and self._counts(first))
+            slower = bool(wide.first_call and wide.first_call.verdict == "inconclusive")
             if count < _PAIRS_FOR_EXTRAS and (slower or narrow.improved != finding.improved):
                 return Outlook(finding, 1, owed=slower)
         elif finding.ratio and (
@@ -150,24 +149,12 @@ class Evidence:
         ratio = estimate_ratio([observed(*pair) for pair in times], 1 - error, self.threshold)
         assert ratio
         before, after = map(median, zip(*times, strict=True))
-        first = FirstCalls(
-            verdict="inconclusive",
-            ratio=ratio.value,
-            low=ratio.low,
-            high=ratio.high,
-            before=before,
-            after=after,
-        )
-        if self._counts(first):
-            return replace(first, verdict="regression") if ratio.low > 1 + self.threshold else first
-        return replace(first, verdict="pass")
-
-    def _counts(self, first: FirstCalls) -> bool:
-        grew = (
-            first.after - first.before > _FIRST_CALL_SECONDS
-            or first.after > _FIRST_CALL_FACTOR * first.before
-        )
-        return grew and first.ratio > 1 + self.threshold
+        grew = after - before > _FIRST_CALL_SECONDS or after > _FIRST_CALL_FACTOR * before
+        found: GateVerdict = "pass"
+        if grew and ratio.value > 1 + self.threshold:
+            found = "regression" if ratio.low > 1 + self.threshold else "inconclusive"
+        value, low, high = ratio[:3]
+        return FirstCalls(verdict=found, ratio=value, low=low, high=high, before=before, after=after)
 
     def _later_calls(self, error: float) -> Finding:
         befores, afters = zip(*self.pairs, strict=True)
@@ -302,7 +289,8 @@ def _cycles(trial: Trial, pair: Sequence[Result]) -> list[float]:
     for result, seconds, cpu in zip(pair, *(trial.alone or trial.costs), strict=True):
         spent = result.seconds.mean * cpu / seconds if min(seconds, cpu) > 0 else 0
         rates.append(result.all_cycles.mean / spent if result.all_cycles and spent else 0)
-    if pair[0].cycle_source == "estimated" and 0 < max(rates) < _ONE_CLOCK * min(rates):
+    alike = pair[0].settings.rounds is None or max(rates) < _ONE_CLOCK * min(rates)
+    if pair[0].cycle_source == "estimated" and alike and min(rates):  # the sides had one clock
         rates = [geometric_mean(rates)] * 2
     return [cpu * rate for cpu, rate in zip(trial.costs.cpu, rates, strict=True)]
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from truecycles.results.records import PairingMethod
 from truecycles.stats.intervals import spread_interval
 from truecycles.stats.ratios import Block, bounded_exp
-from truecycles.stats.stopping import allowed_skew
+from truecycles.stats.stopping import TURNS_MAY_COST, allowed_skew
 
 
 class Costs(NamedTuple):
@@ -72,10 +72,12 @@ def is_skewed(trials: Sequence[Trial], side: int) -> bool:
     """Whether pairing has moved the ratio, or has scattered it where it was to steady it."""
     if len(gaps := skews(trials, side)) < 3:
         return False
-    gap, low, high = spread_interval(fmean(gaps), gaps)
-    paired, alone = map(stdev, zip(*_both_logs(trials, side), strict=True))
+    paired, alone = zip(*_both_logs(trials, side), strict=True)
+    # Where both readings show a large change only its size is at stake, so less proof will do.
+    large = min(abs(fmean(paired)), abs(fmean(alone))) > 2 * TURNS_MAY_COST
+    gap, low, high = spread_interval(fmean(gaps), gaps, 0.7 if large else 0.95)
     allowed = allowed_skew(log_ratio(trials, side))
-    return (abs(gap) > allowed and not low <= 0 <= high) or paired > max(2 * alone, 2 * allowed)
+    return (abs(gap) > allowed and not low <= 0 <= high) or stdev(paired) > 2 * max(stdev(alone), allowed)
 
 
 def trusted(trials: Sequence[Trial], side: int = 1) -> list[Trial | None]:
