@@ -9,7 +9,6 @@ from msgspec.structs import astuple
 from truecycles.sampling.samples import Totals
 from truecycles.sampling.track import Track
 
-_BATCH_SECONDS = 0.5e-3
 _STANDS_OUT = 3
 """A neighbour on the core slows a batch by less than this."""
 
@@ -21,6 +20,8 @@ class Loop(Struct, tag=True):
     calls: int | None = None
     lead: float = 0
     """The seconds of calls that come first and are not counted, if a call is shorter than that."""
+    batch: float = 0.5e-3
+    """About the seconds in a batch."""
     together: bool = False
     """Whether a rival runs on the same CPU meanwhile."""
 
@@ -57,7 +58,7 @@ class LoopTotals(Struct, tag=True):
 
 def run_loop(track: Track, loop: Loop) -> LoopTotals:
     now, tick_hz = track.instrument.now, track.instrument.tick_hz
-    size = track.calls_in(_BATCH_SECONDS)
+    size = track.calls_in(loop.batch)
     batches, leads, counted = track.back_to_back(size, together=loop.together), [], list[Totals]()
     started = now()
     while size * track.call_seconds < loop.lead > now() - started:
@@ -70,7 +71,7 @@ def run_loop(track: Track, loop: Loop) -> LoopTotals:
         if now() - started >= loop.seconds:
             break
     usual = median(each.cost for each in leads + counted)
-    least = _STANDS_OUT * max(usual, _BATCH_SECONDS * tick_hz)
+    least = _STANDS_OUT * max(usual, loop.batch * tick_hz)
     rare = [each.cost - usual for each in leads + counted if each.cost > least]
     return LoopTotals(
         calls=size * len(counted),

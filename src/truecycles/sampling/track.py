@@ -142,6 +142,7 @@ class Track:
             warm_up=instrument.now() - started,
             fixed=options.batch is not None,
             per=float(options.per),
+            queues=self.target.shortest_batch > 0,
             threaded=self._threaded(sum(r.others_ns for r in recent), sum(r.ticks for r in recent)),
         )
 

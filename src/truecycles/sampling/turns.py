@@ -26,6 +26,8 @@ class Pace(Struct, tag=True):
     """In exact-count mode, how many there are to be, with the discarded ones."""
     threaded: bool = False
     per: float = 1
+    queues: bool = False
+    """Whether it gives work to a device, and may spin while it waits for that."""
 
 
 class Alignment(Struct, gc=False):

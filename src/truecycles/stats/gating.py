@@ -90,7 +90,10 @@ class Evidence:
             return Outlook(finding, FEWEST_PAIRS - count, owed=True)
         wanted = 0.0
         if finding.verdict == "pass":
-            slower = bool(wide.first_call and wide.first_call.verdict == "inconclusive")
+            first = wide.first_call and self.first_calls(_ERROR)
+            slower = bool(
+                first and first.verdict != "pass" and (first.low > 1 or first.ratio > _FIRST_CALL_FACTOR)
+            )
             if count < _PAIRS_FOR_EXTRAS and (slower or narrow.improved != finding.improved):
                 return Outlook(finding, 1, owed=slower)
         elif finding.ratio and (

@@ -7,7 +7,7 @@ each meets noise of its own. So the paired reading stands unless the one taken a
 import math
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean, median, stdev
+from statistics import fmean, geometric_mean, median, stdev
 from typing import NamedTuple
 
 from truecycles.results.records import PairingMethod
@@ -35,6 +35,20 @@ class Trial(NamedTuple):
     """Seconds of the median call."""
     alone: Costs | None = None
     """From long turns in the same processes, if it had any."""
+
+
+def steadied(alone: Costs, together: Costs) -> Costs:
+    """Elapsed time in long turns, less the luck that each side's work had there.
+
+    Together, the sides' work had one luck. That matters as far as the time was work, and not waiting.
+    """
+    if min(*alone.seconds, *alone.cpu, *together.cpu) <= 0:
+        return alone
+    luck = [shared / own for shared, own in zip(together.cpu, alone.cpu, strict=True)]
+    common = geometric_mean(luck)
+    working = fmean(min(cpu / seconds, 1) for seconds, cpu in zip(*alone, strict=True))
+    seconds = [own * (factor / common) ** working for own, factor in zip(alone.seconds, luck, strict=True)]
+    return Costs(seconds, [cpu / common for cpu in together.cpu])
 
 
 def observed(before: float, after: float) -> Block:

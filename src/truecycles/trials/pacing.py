@@ -147,7 +147,10 @@ class Group:
         self._allowed: set[int] | None = None
 
     def ask(self, order: Struct, expected: type[T]) -> list[T]:
-        return [remote.ask(order, expected) for remote in self.remotes]
+        """One after the other, with none always first."""
+        shuffled = random.Random().sample(self.remotes, len(self.remotes))
+        answers = {remote: remote.ask(order, expected) for remote in shuffled}
+        return [answers[remote] for remote in self.remotes]
 
     def pin_for_turns(self, paces: Sequence[Pace]) -> None:
         """While each uses one thread. Exact-count mode has no warm-up, so its first turns show that."""

@@ -9,37 +9,41 @@ One CPU hides lost parallelism and the waits for a helper, and doubles work that
 long turns are taken as well wherever there are waits or helpers, and wherever there seems to be a change.
 """
 
-import math
+import operator
 import os
 import random
 from collections.abc import Sequence
 from statistics import fmean, median
 from typing import Any
 
+from msgspec.structs import replace
+
 from truecycles.results.records import PairingMethod
 from truecycles.sampling.plain_loop import Loop, LoopTotals
 from truecycles.sampling.sampler import Sampler
 from truecycles.sampling.turns import Lap, Pace, Turn
 from truecycles.stats.stopping import TURNS_MAY_COST, TURNS_MAY_SKEW, Schedule
-from truecycles.stats.trials import Costs, Trial, is_skewed, log_ratio, skews
+from truecycles.stats.trials import Costs, Trial, is_skewed, log_ratio, skews, steadied
 from truecycles.trials.pacing import Group, Worker, ask_at_once, conduct
 from truecycles.workers.protocol import Forget, Ready, WarmUp
 
 _WARM_UP_SECONDS = 2e-3
-_LONG_CALL_SECONDS = 1e-3
-"""From here, the kernel alternates the sides about as often as turns can."""
+_PILOT_BATCH_SECONDS = 125e-6
+"""Short, so that small rare costs stand out."""
+_LONG_SECONDS = 1e-3
+"""With a call or a rare cost this long, the kernel alternates the sides about as often as turns can."""
 _NOTABLE = 0.01
-"""The share of the time from which waits, helpers or rare costs decide the method."""
-_MOSTLY_WAITING = 0.5
-_PARALLEL = 1.1
-"""CPUs in use from which threads are not put on one, where they may spin while they wait for each other."""
+"""The share of the time from which waits and helpers decide the method. Rare costs do from half of it."""
+_CPUS_TOGETHER = (0.5, 1.1)
+"""With fewer in use the time is mostly waiting. More threads, put on one CPU, may spin for each other."""
 _SHORT_TURN_SECONDS = 250e-6
 """Passing the turn to another process takes about this long, and a cold start would show in less."""
 _LONG_TURN_SECONDS = 0.02
 _SHORTEST_LOOP_SECONDS = 0.1
-_RARE_COSTS = 40
-"""A loop lasts this many times as long as the largest rare cost, so that one more or less hardly shows."""
 LONGEST_LOOP_SECONDS = 1.0
+_RARE_COSTS = 100
+"""A side runs this many times as long as its largest rare cost, and so meets any that adds a hundredth."""
+_ALIKE = 1.2
 
 
 def can_run_together() -> bool:
@@ -89,42 +93,50 @@ class Pairing:
             return None
         if paces[0].rounds is not None:
             return self._exactly(group, paces)
-        alone = None if self._seen else self._long_turns(group, self._pilot, self._pilot / 2)
-        method = self._method()
-        if method != "turns":
-            seconds = max(
-                seconds, min(self._longest, max(_SHORTEST_LOOP_SECONDS, _RARE_COSTS * self._rarest))
-            )
-            # Every worker meets a periodic cost at the same calls, so equal loops would all lean one way.
-            seconds *= self._random.uniform(0.75, 1.25)
-        if method == "long turns" or (alone and self.needs_machine):
-            alone = alone or self._long_turns(group, seconds, pinned=not self.needs_machine)
-            costs = self._costs(alone, paces)
-            return Trial("long turns", costs, _typical(alone, paces), costs)
+        if any(pace.queues for pace in paces):
+            self._helped, self._may_overlap = True, False
+        alone = None if self._seen else self._long_turns(group, self._pilot, pilot=True)
+        method = "long turns" if alone and self.needs_machine else self._method()
+        least = max(_SHORTEST_LOOP_SECONDS * (method != "turns"), _RARE_COSTS * self._rarest)
+        # Every worker meets a periodic cost at the same calls, so equal runs would all lean one way.
+        seconds = max(seconds, min(least, self._longest)) * self._random.uniform(0.75, 1.25)
+        if method == "long turns":
+            return self._trial(method, alone or self._long_turns(group, seconds), paces, alone=True)
         if method == "turns":
             trial = self._short_turns(group, paces, seconds)
         else:
-            together = self._together(group, seconds)
-            if self.needs_machine:
-                group.ask(Forget(), Ready)
-                alone = self._long_turns(group, seconds)
-                costs = self._costs(alone, paces)
-                return Trial(
-                    method, _steadied(costs, self._costs(together, paces)), _typical(alone, paces), costs
-                )
-            trial = Trial(method, self._costs(together, paces), _typical(together, paces))
+            trial = self._trial(method, self._together(group, seconds), paces)
+        if self.needs_machine:
+            group.ask(Forget(), Ready)
+            timed = self._trial(method, self._long_turns(group, seconds), paces, alone=True)
+            return timed._replace(costs=steadied(timed.costs, trial.costs))
         if not alone and self._seems_changed() and self._longest_call < seconds:
-            alone = self._long_turns(group, seconds, pinned=True)
-        return trial._replace(alone=self._costs(alone, paces) if alone else None)
+            alone = self._long_turns(group, seconds)
+        return trial._replace(alone=self._trial(method, alone, paces).costs) if alone else trial
+
+    def _trial(
+        self,
+        method: PairingMethod,
+        loops: Sequence[LoopTotals],
+        paces: Sequence[Pace],
+        *,
+        alone: bool = False,
+    ) -> Trial:
+        sides = [(own, own.calls * pace.per, pace.per) for own, pace in zip(loops, paces, strict=True)]
+        seconds = [own.cost / units for own, units, _ in sides]
+        costs = Costs(
+            seconds, [own.cpu / units for own, units, _ in sides] if self.needs_machine else seconds
+        )
+        return Trial(method, costs, [own.typical / per for own, _, per in sides], costs if alone else None)
 
     def _method(self) -> PairingMethod:
-        if self._longest_call < _LONG_CALL_SECONDS and not (self._rarest or self.needs_machine):
+        if self.needs_machine:
+            cpus = max(seen.cpu / (seen.cost or 1) for seen in self._seen)
+            if not _CPUS_TOGETHER[0] < cpus < _CPUS_TOGETHER[1]:
+                return "long turns"
+        elif max(self._longest_call, self._rarest) < _LONG_SECONDS:
             return "turns"
-        suited = (
-            not self.needs_machine
-            or _MOSTLY_WAITING < max(s.cpu / (s.cost or 1) for s in self._seen) < _PARALLEL
-        )
-        return "together" if self._may_overlap and suited else "long turns"
+        return "together" if self._may_overlap else "long turns"
 
     @property
     def _longest_call(self) -> float:
@@ -159,7 +171,7 @@ class Pairing:
 
     def _exactly(self, group: Group, paces: Sequence[Pace]) -> Trial:
         """No call may be added, so the first trial, in turns, is the pilot."""
-        if self._helped or not self._may_overlap or self._exact_batch < _LONG_CALL_SECONDS:
+        if self._helped or not self._may_overlap or self._exact_batch < _LONG_SECONDS:
             trial = self._short_turns(group, paces, self._pilot)
             self._helped |= group.threaded
             self._exact_batch = max(trial.costs.seconds) * paces[0].per * paces[0].batch
@@ -175,61 +187,33 @@ class Pairing:
     def _together(self, group: Group, seconds: float) -> list[LoopTotals]:
         """Each side gets as many calls as take one time, so that all end at about one moment."""
         each = [max(seen.cost + seen.making, _NOTABLE * seen.elapsed) / seen.calls for seen in self._seen]
-        seconds = max(seconds, *each)
-        calls = [max(1, round(seconds / own)) for own in each]
         # With equal counts, unchanged code has the same collections and resizes on both sides.
-        calls = [
-            calls[0] if abs(math.log(own / each[0])) < 2 * TURNS_MAY_COST else n
-            for n, own in zip(calls, each, strict=True)
+        each = [each[0] if 1 / _ALIKE < own / each[0] < _ALIKE else own for own in each]
+        # A far quicker side need not keep a slow call company: no noise could hide that change.
+        lengths = [max(seconds, min(max(each), 4 * own)) for own in each]
+        lead = seconds / 4 * self.needs_machine  # a helper's backlog has to build up
+        loops = [
+            Loop(3 * length * len(each), max(1, round(length / own)), lead, together=True)
+            for length, own in zip(lengths, each, strict=True)
         ]
         group.pin()
         self.overlapped = True
-        lead = seconds / 4 * self.needs_machine  # a helper's backlog has to build up
-        loops = [Loop(3 * seconds * len(calls), count, lead, together=True) for count in calls]
         return self._noted(ask_at_once(group.remotes, loops, LoopTotals))
 
-    def _long_turns(
-        self, group: Group, seconds: float, turn: float = 0, *, pinned: bool = False
-    ) -> list[LoopTotals]:
+    def _long_turns(self, group: Group, seconds: float, *, pilot: bool = False) -> list[LoopTotals]:
         """Each round is the one before in reverse, so that a drift cancels."""
-        (group.pin if pinned else group.unpin)()
-        turn = turn or min(max(_LONG_TURN_SECONDS, _RARE_COSTS / 4 * self._rarest), seconds)
+        (group.unpin if pilot or self.needs_machine else group.pin)()
+        turn = seconds / 2 if pilot else min(max(_LONG_TURN_SECONDS, 10 * self._rarest), seconds)
+        loop = Loop(turn, batch=_PILOT_BATCH_SECONDS) if pilot else Loop(turn)
         totals = [LoopTotals()] * len(group.remotes)
         order = self._random.sample(range(len(totals)), len(totals))
-        while min(each.elapsed for each in totals) < seconds:
+        while order := [side for side in reversed(order) if totals[side].elapsed < seconds]:
             for side in order:
                 # A queue has drained or a cache expired meanwhile, so the count starts at a random moment.
-                loop = Loop(turn, lead=turn * self._random.uniform(0.05, 0.35))
-                totals[side] += group.remotes[side].ask(loop, LoopTotals)
-            order.reverse()
+                lead = turn * self._random.uniform(0.05, 0.35)
+                totals[side] += group.remotes[side].ask(replace(loop, lead=lead), LoopTotals)
         return self._noted(totals)
 
     def _noted(self, totals: list[LoopTotals]) -> list[LoopTotals]:
-        self._seen = (
-            [old + new for old, new in zip(self._seen, totals, strict=True)] if self._seen else totals
-        )
+        self._seen = list(map(operator.add, self._seen, totals)) if self._seen else totals
         return totals
-
-    def _costs(self, totals: Sequence[LoopTotals], paces: Sequence[Pace]) -> Costs:
-        units = [own.calls * pace.per for own, pace in zip(totals, paces, strict=True)]
-        seconds = [own.cost / count for own, count in zip(totals, units, strict=True)]
-        cpu = [own.cpu / count for own, count in zip(totals, units, strict=True)]
-        return Costs(seconds, cpu if self.needs_machine else seconds)
-
-
-def _typical(totals: Sequence[LoopTotals], paces: Sequence[Pace]) -> list[float]:
-    return [own.typical / pace.per for own, pace in zip(totals, paces, strict=True)]
-
-
-def _steadied(alone: Costs, together: Costs) -> Costs:
-    """Elapsed time in long turns, less the luck that each side's work had there.
-
-    Together, the sides' work had one luck. That matters as far as the time was work, and not waiting.
-    """
-    if min(*alone.seconds, *alone.cpu, *together.cpu) <= 0:
-        return alone
-    luck = [shared / own for shared, own in zip(together.cpu, alone.cpu, strict=True)]
-    common = math.exp(fmean(map(math.log, luck)))
-    working = fmean(min(cpu / seconds, 1) for seconds, cpu in zip(*alone, strict=True))
-    seconds = [own * (factor / common) ** working for own, factor in zip(alone.seconds, luck, strict=True)]
-    return Costs(seconds, [cpu / common for cpu in together.cpu])
