@@ -22,11 +22,12 @@ from truecycles.results.records import Result
 from truecycles.stats import gating
 from truecycles.stats.gating import Evidence, Outlook
 from truecycles.stats.stopping import Schedule
-from truecycles.stats.trials import Trial
+from truecycles.stats.trials import Trial, log_ratio
 from truecycles.trials.pacing import take_turns
 from truecycles.trials.pairing import Pairing
 
 _ALONE_SECONDS = 0.1
+_LARGE_CHANGE = 0.1
 _SAVED_SAMPLES = 20_000
 """From each pair of workers, over all its benchmarks."""
 
@@ -178,8 +179,9 @@ class Manager:
 
     def _begin(self, case: Case) -> None:
         """With its pilot, or with that again."""
-        pilot = schedule.pilot_seconds(self._request.budget, len(self.cases))
-        case.pairing = Pairing(case.evidence.trials, pilot, together=case.together)
+        suite = self._request.budget, len(self.cases)
+        pilot, longest = schedule.pilot_seconds(*suite), schedule.longest_loop(*suite)
+        case.pairing = Pairing(case.evidence.trials, pilot, together=case.together, longest=longest)
         case.outlook = Outlook(Finding(name=case.name, verdict="inconclusive"), 1, owed=True)
         case.seconds = 0
 
@@ -316,6 +318,8 @@ class Manager:
         elif trial and crowded and case.pairing.needs_machine:
             case.lone = True
             self._begin(case)  # another job held a CPU that these calls may use
+        elif trial and crowded and abs(log_ratio([*case.evidence.trials, trial], 1)) > _LARGE_CHANGE:
+            case.lone = True  # unlike code suffers unlike from another job in the caches
         elif before and after and trial:
             self.editions[name], self.wants_memory[name] = self._edition, new.wants_memory
             case.evidence.add(before, after, trial, self._samples_to_keep(case))

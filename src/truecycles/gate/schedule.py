@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from truecycles.cpu import sysfs
 from truecycles.stats.gating import Outlook
+from truecycles.trials.pairing import LONGEST_LOOP_SECONDS
 
 T = TypeVar("T")
 
@@ -27,6 +28,11 @@ def pilot_seconds(budget: float | None, benchmarks: int) -> float:
     shortest, longest = PILOT_SECONDS
     usual = min(max(_PILOTS_SECONDS / benchmarks, shortest), longest)
     return min(usual, time_allowed(budget, benchmarks) / benchmarks / 5)
+
+
+def longest_loop(budget: float | None, benchmarks: int) -> float:
+    """For one side of a pair. Six pairs of such loops and their long turns may take twice the allowance."""
+    return min(LONGEST_LOOP_SECONDS, time_allowed(budget, benchmarks) / benchmarks / 12)
 
 
 def next_round(outlooks: Mapping[T, Outlook], seconds: Mapping[T, float], left: float, jobs: int) -> list[T]:
