@@ -155,3 +155,9 @@ def test_a_submodule_that_a_shallow_clone_lacks_is_named(repository, gate, monke
     assert (status, "the submodule vendor/inner lacks" in error) == (2, True)
     repository.git(*allow, *error.split("`")[1].split()[1:])
     assert gate("HEAD^")[0] == 0
+
+
+def test_looking_for_pip_leaves_setuptools_importable():
+    pytest.importorskip("setuptools")
+    code = "from truecycles.gate.environments import has_pip; has_pip(); import setuptools"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -1,7 +1,7 @@
 """An interpreter with its packages, and the loan of what a worker needs there."""
 
+import importlib.machinery
 import importlib.metadata
-import importlib.util
 import os
 import re
 import shutil
@@ -125,7 +125,8 @@ def run_pip(scratch: Scratch, environment: Environment, words: list[str], log: P
 
 
 def has_pip() -> bool:
-    return bool(importlib.util.find_spec("pip"))
+    """Asking every finder would switch off setuptools' copy of distutils in this process."""
+    return bool(importlib.machinery.PathFinder.find_spec("pip"))
 
 
 def _lacking(
