@@ -59,7 +59,8 @@ def test_the_median_of_a_tight_cluster_with_outliers_is_true_and_so_is_the_mean(
     cycles = tc.bench(work).cycles
     assert cycles.median == pytest.approx(statistics.median(costs), abs=60)
     assert cycles.mean == pytest.approx(statistics.fmean(costs), rel=0.005)
-    assert cycles.mean_low < cycles.mean < cycles.mean_high < 1.03 * cycles.mean
+    assert cycles.mean_low < cycles.mean < cycles.mean_high
+    assert 0 < cycles.mean_error < 0.03 * cycles.mean
     assert cycles.max > 3e5
 
 
@@ -167,7 +168,7 @@ def test_multiplexed_samples_are_skipped_or_flagged(machine):
     machine.meter, turns = ScriptedMeter(["cycles"]), itertools.count()
     machine.meter.hides, machine.meter.scaled = lambda name, cycles: next(turns) % 3 == 0, True
     result = tc.bench(partial(machine.spend, 3e4), budget=0.01)
-    assert (result.cycles.min, codes(result)) == (exactly(3e4), ["multiplexed"])
+    assert (min(result.samples.kept_cycles), codes(result)) == (exactly(3e4), ["multiplexed"])
 
 
 def test_a_doubtful_probe_marks_the_result(machine):

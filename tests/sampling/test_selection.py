@@ -5,18 +5,44 @@ from types import SimpleNamespace
 import pytest
 
 from truecycles.sampling import selection
-from truecycles.sampling.estimation import Conditions
+from truecycles.sampling.turns import Sibling
 
 
-def conditions(wide):
+@pytest.fixture
+def choose(monkeypatch):
     """Only the wide chain shows the sibling: the clock's chains run undisturbed."""
-    return Conditions([3e9] * len(wide), [1e5] * len(wide), [0.0] * len(wide), wide)
+
+    def choose(design, *targets, kinds=1):
+        processor = SimpleNamespace(microarchitecture=design, core_types=[{}] * kinds)
+        monkeypatch.setattr(selection, "identify", lambda: processor)
+        return selection.choose_rounds([[Sibling(cycles, True) for cycles in wide] for wide in targets])
+
+    return choose
 
 
-@pytest.mark.parametrize(("alone", "shared"), [(6, 12), (4, 8), (3, 6), (2.2, 3.5)])
-def test_only_the_samples_that_had_the_core_alone_are_kept(alone, shared):
-    wide = [alone if index % 10 == 0 else shared for index in range(200)]
-    assert selection.quietest(conditions(wide)) == [cycles == alone for cycles in wide]
+@pytest.mark.parametrize(
+    ("design", "alone", "shared"), [("Skylake", 6, 12), ("Zen 3", 4, 8), (None, 3, 6), ("Zen 4", 2.2, 3.5)]
+)
+def test_only_the_samples_that_had_the_core_alone_are_kept(choose, design, alone, shared):
+    wide = [alone if index % 10 == 0 else shared for index in range(600)]
+    rounds = choose(design, wide)
+    assert not rounds.shared
+    assert selection.quietest([0.0] * 600, rounds.idle) == [cycles == alone for cycles in wide]
+
+
+def test_rivals_keep_the_rounds_in_which_all_were_alone(choose):
+    rounds = choose("Skylake", [6, 6, 12, 12] * 100, [6, 12, 6, 12] * 100)
+    assert rounds == ([True, False, False, False] * 100, False)
+
+
+@pytest.mark.parametrize(("idle", "shared", "marked"), [(20, 600, True), (20, 15, False), (8, 4, True)])
+def test_too_few_idle_rounds_give_marked_figures_of_all(choose, idle, shared, marked):
+    rounds = choose("Skylake", [6] * idle + [12] * shared)
+    assert (rounds.shared, rounds.idle is None) == (marked, marked)
+
+
+def test_an_interrupt_in_a_probe_marks_nothing(choose):
+    assert choose("Skylake", [6] * 9 + [30]) == (None, False)
 
 
 @pytest.mark.parametrize(
@@ -44,24 +70,18 @@ def test_only_the_samples_that_had_the_core_alone_are_kept(alone, shared):
         ("Neoverse N1", 6, None),
     ],
 )
-def test_a_shared_core_is_judged_by_the_width_of_its_design(monkeypatch, design, cycles, expected):
-    processor = SimpleNamespace(microarchitecture=design, core_types=[])
-    monkeypatch.setattr(selection, "identify", lambda: processor)
-    assert selection.shared_core(conditions([cycles] * 40), [True] * 40) is expected
+def test_a_shared_core_is_judged_by_the_width_of_its_design(choose, design, cycles, expected):
+    assert choose(design, [cycles] * 40).shared is expected
 
 
 @pytest.mark.parametrize(
     ("design", "kinds", "expected"),
     [("Zen 5", 1, True), ("Neoverse V9", 1, True), ("Zen 3", 1, False), ("Alder Lake", 2, None)],
 )
-def test_the_idle_level_comes_from_the_machine_where_none_was_measured(monkeypatch, design, kinds, expected):
-    processor = SimpleNamespace(microarchitecture=design, core_types=[{}] * kinds)
-    monkeypatch.setattr(selection, "identify", lambda: processor)
-    wide = [3.0] * 20 + [3.6] * 40
-    assert selection.shared_core(conditions(wide), [cycles > 3 for cycles in wide]) is expected
+def test_the_idle_level_comes_from_the_machine_where_none_was_measured(choose, design, kinds, expected):
+    assert choose(design, [3.0] * 20 + [3.6] * 40, kinds=kinds).shared is expected
 
 
 def test_on_an_idle_core_every_part_of_the_run_is_kept_alike():
     disturbance = [(0 if index < 100 else 0.005) + index % 20 * 1e-5 for index in range(400)]
-    kept = selection.quietest(Conditions([3e9] * 400, [1e5] * 400, disturbance, [2.2] * 400))
-    assert kept == [index % 20 < 5 for index in range(400)]
+    assert selection.quietest(disturbance, None) == [index % 20 < 5 for index in range(400)]

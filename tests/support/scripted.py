@@ -9,7 +9,6 @@ from msgspec.structs import replace
 from truecycles import _core
 from truecycles.counters.clock.probe import Probe
 from truecycles.sampling.instrument import Reading
-from truecycles.sampling.patience import Experience
 
 TICK_HZ = 2e9
 LOOP_CYCLES = 20
@@ -65,7 +64,7 @@ class ScriptedMachine:
         monkeypatch.setattr("truecycles.counters.clock.probe.tick_hz", lambda: TICK_HZ)
         monkeypatch.setattr("truecycles.sampling.selection.shared_wide_cycles", lambda _: 7.0)
         monkeypatch.setattr("truecycles.sampling.selection.limit_is_measured", lambda _: True)
-        monkeypatch.setattr("truecycles.sampling.patience.experience", Experience())
+        monkeypatch.setattr("truecycles.sampling.idle_wait.IdleWait.vain_waits", 0)
         # These tests are about the script, also when a coverage tracer watches them.
         monkeypatch.setattr("truecycles.validity.samples._tracing", lambda: None)
         return self

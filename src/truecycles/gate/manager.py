@@ -275,7 +275,7 @@ class Manager:
             self._measures_nothing(case, outcome)
         elif case.name not in self.catalogue.old or case.put_off.verdict == "missing":
             self.alone[case.name] = outcome.result
-            case.put_off = replace(case.put_off, verdict="new", after=gating.cost_of([outcome.result]))
+            case.put_off = replace(case.put_off, verdict="new", after=gating.cost_of(outcome.result))
             if case.name not in self.catalogue.old:
                 self._close(case.put_off)
 

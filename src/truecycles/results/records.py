@@ -32,6 +32,8 @@ class Stat(Struct, frozen=True):
     mean_low: Amount | None = None
     """With `mean_high`, the mean's 95% interval. None in a file saved without one."""
     mean_high: Amount | None = None
+    mean_error: Amount | None = None
+    """Where that interval also allows for other runs, the half width that this run alone showed."""
 
 
 class Caveat(Struct, frozen=True):
@@ -200,7 +202,9 @@ class Result(_Record, frozen=True, kw_only=True, tag="result"):
     hz: Amount | None
     """The core clock during the run."""
     shared_core: bool | None = None
-    """Whether another hardware thread was running on the same core, where that can be told."""
+    """Whether the figures are from a core that another hardware thread shared, where that can be told."""
+    on_cpu: Amount | None = None
+    """The CPU time behind `cycles`, over `seconds`. It is less than 1 for code that waits."""
     calls: Count
     """Every call made, warm-up and checks included."""
     events: dict[str, Stat | None] = {}

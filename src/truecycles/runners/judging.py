@@ -5,10 +5,10 @@ from collections.abc import Collection, Sequence
 from msgspec.structs import replace
 
 from truecycles.results.records import Comparison, Result
+from truecycles.stats.figures import at_ratio, ratio_with_allowance
 from truecycles.stats.ratios import Block
-from truecycles.stats.verdicts import Judgement, floor_seconds, judge
+from truecycles.stats.verdicts import Judgement, floor_seconds, judge, verdict
 from truecycles.validity.interference import Cause, interference_warning
-from truecycles.validity.samples import UNEVEN
 
 
 def compared(
@@ -22,16 +22,18 @@ def compared(
     ignore: Collection[str] = (),
 ) -> Comparison:
     """`observed` has each candidate's blocks, and `interference` what changed each target's cost."""
-    # Whether a rare cost leaves a ratio unsized is the estimator's to say.
-    baseline, *candidates = (replace(r, warnings=[w for w in r.warnings if w != UNEVEN]) for r in results)
+    baseline, *candidates = results
     causes = interference or [None] * len(results)
-    changes, warned = [], [baseline]
+    changes, fitted = [], [baseline]
     for candidate, blocks, own in zip(candidates, observed, causes[1:], strict=True):
-        judgement = judge(blocks, margin, confidence, (floor_seconds(baseline), floor_seconds(candidate)))
-        caveat = UNEVEN if judgement.uneven else None
+        ratio, found = judge(blocks, margin, confidence, (floor_seconds(baseline), floor_seconds(candidate)))
+        warnings = candidate.warnings
         if cause := causes[0] or own:
-            judgement, caveat = Judgement(None, "inconclusive"), interference_warning(cause)
-        changes.append(judgement.change(baseline.name, candidate.name, pairs))
-        new = caveat and caveat.code not in ignore
-        warned.append(replace(candidate, warnings=[caveat, *candidate.warnings]) if new else candidate)
-    return Comparison(results=warned, changes=changes, margin=float(margin))
+            ratio, found = None, "inconclusive"
+            warnings = [interference_warning(cause)] * ("interference" not in ignore) + warnings
+        elif ratio and len(blocks) > 1:
+            ratio = ratio_with_allowance(ratio, (baseline, candidate))
+            found = verdict(ratio.value, ratio.low, ratio.high, margin)
+        changes.append(Judgement(ratio, found).change(baseline.name, candidate.name, pairs))
+        fitted.append(at_ratio(baseline, replace(candidate, warnings=warnings), ratio and ratio.value))
+    return Comparison(results=fitted, changes=changes, margin=float(margin))

@@ -18,10 +18,11 @@ from truecycles.results.provenance import with_commit
 from truecycles.results.records import Comparison, Result
 from truecycles.runners.judging import compared
 from truecycles.sampling.garbage import collector_restored
+from truecycles.sampling.idle_wait import IdleWait
 from truecycles.sampling.instrument import open_instrument
-from truecycles.sampling.patience import Patience
 from truecycles.sampling.reduction import reduce
 from truecycles.sampling.sampler import Sampled, Sampler
+from truecycles.sampling.selection import Rounds, choose_rounds
 from truecycles.sampling.track import Track
 from truecycles.sampling.turns import Pacer, Turn
 from truecycles.stats.memory_change import with_memory_changes
@@ -194,14 +195,14 @@ def run_here(
             outcome = sample(tracks)
         else:
             waits = options.budget is None and alone and not instrument.probe.doubt
-            goes_on = Patience(tracks[0]).goes_on if waits else None
+            goes_on = IdleWait(tracks[0]).goes_on if waits else None
             sampler = Sampler(tracks, schedule, instrument.now, instrument.pause, goes_on=goes_on)
             sampler.warm_up()
             outcome = sampler.take_rounds()
         causes = watch.causes(tracks) if watch else [None] * len(tracks)
         results = []
-        for track in tracks:
-            result, conditions = reduce(track, instrument, options)
+        for track, rounds in zip(tracks, _rounds(tracks, rivals=schedule.rivals), strict=True):
+            result, conditions = reduce(track, rounds)
             results.append(
                 replace(result, warnings=check_samples(track, result, conditions) + result.warnings)
             )
@@ -218,6 +219,13 @@ def run_here(
                 Measured(with_memory(result, track.target) if options.memory else result, value, sketch)
             )
         return measured, outcome, list(causes)
+
+
+def _rounds(tracks: Sequence[Track], *, rivals: bool) -> list[Rounds]:
+    """Rivals' figures come from the same rounds. Exact-count mode keeps them all."""
+    siblings = [[sample.sibling for sample in track.samples] for track in tracks]
+    chosen = [choose_rounds(siblings)] * len(tracks) if rivals else [choose_rounds([own]) for own in siblings]
+    return [Rounds(None, True) if each.idle and tracks[0].exact else each for each in chosen]
 
 
 def _finish_alone(track: Track, options: Options) -> None:

@@ -15,8 +15,9 @@ from truecycles.results.records import Machine, Race, Result, Standing, Sweep
 from truecycles.runners.benchmarking import MoreOptions, make_options, simulator
 from truecycles.runners.judging import compared
 from truecycles.runners.session import Apart, find_apart, measure, sample_rivals, target_names
+from truecycles.stats.figures import at_ratio
 from truecycles.stats.fitting import fit_sweep
-from truecycles.stats.racing import crossovers, joint_confidence, standing
+from truecycles.stats.racing import consistent, crossovers, joint_confidence, standing
 from truecycles.stats.ratios import blocks
 from truecycles.targets.base import Target
 from truecycles.targets.footprint import footprint
@@ -193,6 +194,9 @@ def measure_heats(names: list[str], heats: Sequence[Heat], options: Options, mar
     if not (rivals and options.rounds):  # which allows no more calls
         results = [each.result for each in measure([t for heat in heats for t in heat.targets], options)]
         results = list(map(_after_meeting, results, met)) or results
+    for first, at in zip(range(0, len(results), len(names)), standings, strict=False):
+        for place, change in enumerate(at.changes[: len(names) - 1], first + 1):
+            results[place] = at_ratio(results[first], results[place], change.ratio)
     caches = _data_caches(results[0].machine)
     sweeps = [
         fit_sweep(
@@ -265,7 +269,7 @@ def _meet(
             results[b] = _warned(results[b], pair.results[1])
             changes.append(replace(pair.changes[0], baseline=names[a], candidate=names[b]))
         costs = {name: own.mean for name, own in zip(names, series, strict=True)}
-        standings.append(standing(float(heat.size), costs, changes))
+        standings.append(standing(float(heat.size), costs, consistent(changes, margin)))
         everyone += results
     return everyone, standings
 

@@ -8,8 +8,11 @@ from statistics import median
 from truecycles.counters.clock.probe import Probe
 from truecycles.sampling.instrument import Instrument, Reading
 from truecycles.sampling.samples import Sample
+from truecycles.sampling.turns import Sibling
 from truecycles.stats.intervals import quantile
 
+STEADY = 0.01
+"""How far the chains beside a sample may disagree, for its clock to count as read well."""
 _NEIGHBOURS = 6
 _NEARBY_SECONDS = 2e-3
 _LARGEST_DILATION = 1.1
@@ -25,8 +28,6 @@ class Conditions:
     """Ticks."""
     disturbance: list[float]
     """A fraction; 0 is undisturbed, and infinity unusable."""
-    wide: list[float]
-    """Cycles for one loop of the wide chain, which about double while an SMT sibling runs."""
 
 
 def assess(readings: Sequence[Reading], empties: Sequence[Reading], instrument: Instrument) -> Conditions:
@@ -46,8 +47,13 @@ def assess(readings: Sequence[Reading], empties: Sequence[Reading], instrument: 
         else:
             preempted = 0.0 if reading.waits > 0 else 1 - on_cpu[index] / max(reading.ticks, 1)
             disturbance.append(top / slowest - 1 + preempted + reading.migrated)
-    wide = [probe.wide_cycles(r.wide, hz) for r, hz in zip(readings, best, strict=True)]
-    return Conditions([_clock(four) for four in rates], on_cpu, disturbance, wide)
+    return Conditions([_clock(four) for four in rates], on_cpu, disturbance)
+
+
+def sibling_beside(reading: Reading, probe: Probe) -> Sibling:
+    if probe.doubt or not (reading.wide and min(rates := _chain_rates(reading, probe))):
+        return Sibling()
+    return Sibling(probe.wide_cycles(reading.wide, max(rates)), max(rates) / min(rates) - 1 <= STEADY)
 
 
 def dilations(samples: Sequence[Sample], control_loops: int, instrument: Instrument) -> list[float]:

@@ -1,12 +1,14 @@
 """Means over every call. A column here has each sample's total, or None where that is not known."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from statistics import median
 
 from truecycles.sampling.estimation import Conditions, cpu_clock_is_coarse
 from truecycles.sampling.instrument import Instrument
 from truecycles.sampling.samples import Sample
 from truecycles.stats.intervals import Estimate, mean_interval
+from truecycles.stats.ratios import Amounts
 
 Column = list[float | None]
 
@@ -18,27 +20,54 @@ class Means:
     def __init__(
         self, samples: Sequence[Sample], instrument: Instrument, per: float, hz: Column, dilation: float
     ) -> None:
-        """`hz` is the clock beside each sample that had a probe, and `dilation` what interrupts add."""
+        """`hz` is the clock beside each sample, and `dilation` what interrupts add."""
         self._samples, self._instrument, self._per = samples, instrument, per
         self._totals = [sample.totals for sample in samples]
-        latest, self._cycles_per_tick = next(filter(None, hz), 0.0), []
-        for rate in hz:
-            latest = rate or latest
-            self._cycles_per_tick.append(latest / instrument.tick_hz / dilation)
+        rates = list(accumulate(hz, lambda latest, rate: rate or latest, initial=next(filter(None, hz), 0.0)))
+        self._cycles_per_tick = []
+        for end, sample in enumerate(samples, 2):
+            # A stretch is valued like the turns before it, and so takes their clock.
+            recent = [
+                rate or 0 for rate in rates[max(end - sample.totals.calls // sample.calls // 2, 1) : end]
+            ]
+            rate = (
+                len(recent) / sum(1 / rate for rate in recent) if recent and all(recent) else rates[end - 1]
+            )
+            self._cycles_per_tick.append((rate or 0) / instrument.tick_hz / dilation)
 
-    def interval(self, column: Column) -> Estimate | None:
-        known = [(v, t.calls * self._per) for v, t in zip(column, self._totals, strict=True) if v is not None]
-        return mean_interval(*zip(*known, strict=True)) if known else None
+    def whole(
+        self, totals: Column, typical: Column, idle: Sequence[bool] | None
+    ) -> tuple[Estimate | None, float]:
+        """The mean, and the most that a batch cost for each call. `typical` has that for each sample."""
+        known = [index for index, total in enumerate(totals) if total is not None]
+        if not known:
+            return None, 0
+        sums, calls = [totals[i] or 0 for i in known], [self._totals[i].calls * self._per for i in known]
+        each = [
+            total / made if (own := typical[i]) is None else own
+            for i, total, made in zip(known, sums, calls, strict=True)
+        ]
+        every, usual = Amounts(sums, calls, each), median(each)
+        chosen = every.in_rounds(idle and [idle[i] for i in known])
+        # A rare cost in a lead or a stretch counts as if it had fallen in the sample's batch.
+        rare = [
+            usual + (total - usual * made) / (self._samples[i].calls * self._per)
+            for i, total, made, excess in zip(known, sums, calls, every.excesses(), strict=True)
+            if excess and usual > 0
+        ]
+        return mean_interval(chosen.totals, chosen.calls), max(*chosen.typical, *rare, 0)
 
-    def costs(self, scale: float) -> Column:
-        return [totals.cost * scale for totals in self._totals]
+    def costs(self) -> Column:
+        return [totals.cost for totals in self._totals]
 
-    def estimated_cycles(self, conditions: Conditions) -> Column:
+    def on_cpu(self, conditions: Conditions) -> list[float]:
+        """The ticks for which the calling thread ran."""
         if cpu_clock_is_coarse([sample.empty for sample in self._samples]):
             share = sum(conditions.on_cpu) / max(sum(sample.work.ticks for sample in self._samples), 1)
-            ticks = [totals.cost * share for totals in self._totals]
-        else:
-            ticks = [min(totals.cost, totals.cpu) for totals in self._totals]
+            return [totals.cost * share for totals in self._totals]
+        return [min(totals.cost, totals.cpu) for totals in self._totals]
+
+    def as_cycles(self, ticks: Sequence[float]) -> Column:
         return [value * rate for value, rate in zip(ticks, self._cycles_per_tick, strict=True)]
 
     def with_others(self, own: Column) -> Column | None:
@@ -48,9 +77,6 @@ class Means:
             return None
         rows = zip(own, self._totals, self._cycles_per_tick, strict=True)
         return [None if value is None else value + totals.others * rate for value, totals, rate in rows]
-
-    def event(self, name: str) -> Estimate | None:
-        return self.interval(self.counts(name)) if name in self._instrument.meter.names else None
 
     def counts(self, name: str) -> Column:
         meter = self._instrument.meter

@@ -8,9 +8,7 @@ from msgspec.structs import astuple
 
 from truecycles.sampling.samples import Totals
 from truecycles.sampling.track import Track
-
-_STANDS_OUT = 3
-"""A neighbour on the core slows a batch by less than this."""
+from truecycles.stats.ratios import STANDS_OUT
 
 
 class Loop(Struct, tag=True):
@@ -71,7 +69,7 @@ def run_loop(track: Track, loop: Loop) -> LoopTotals:
         if now() - started >= loop.seconds:
             break
     usual = median(each.cost for each in leads + counted)
-    least = _STANDS_OUT * max(usual, loop.batch * tick_hz)
+    least = STANDS_OUT * max(usual, loop.batch * tick_hz)
     rare = [each.cost - usual for each in leads + counted if each.cost > least]
     return LoopTotals(
         calls=size * len(counted),

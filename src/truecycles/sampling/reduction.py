@@ -9,11 +9,12 @@ from msgspec.structs import replace
 from truecycles.options import Options
 from truecycles.results.records import Caveat, Result, Samples, Settings, Stat
 from truecycles.sampling import estimation, selection
-from truecycles.sampling.instrument import Instrument
+from truecycles.sampling.instrument import Instrument, cost_of
 from truecycles.sampling.machine import this_machine
 from truecycles.sampling.means import Means
 from truecycles.sampling.samples import Sample
 from truecycles.sampling.track import Track
+from truecycles.stats.figures import with_allowance
 from truecycles.stats.intervals import Estimate, summarize
 
 Column = list[float | None]
@@ -29,8 +30,9 @@ class _Counts:
     scaled: list[str]
 
 
-def reduce(track: Track, instrument: Instrument, options: Options) -> tuple[Result, estimation.Conditions]:
-    samples, tick_hz = track.samples, instrument.tick_hz
+def reduce(track: Track, rounds: selection.Rounds) -> tuple[Result, estimation.Conditions]:
+    samples, instrument, options = track.samples, track.instrument, track.options
+    tick_hz = instrument.tick_hz
     work = [sample.work for sample in samples]
     conditions = estimation.assess(work, [sample.empty for sample in samples], instrument)
     loop_ticks = _loop_ticks(samples)
@@ -43,7 +45,7 @@ def reduce(track: Track, instrument: Instrument, options: Options) -> tuple[Resu
     dilations = estimation.dilations(samples, track.control_loops, instrument)
     cycles, dilation = estimation.remove_interrupts(cycles, dilations), median(dilations or [1.0])
     unselected = options.rounds is not None or (counted and instrument.probe.doubt)
-    kept = [True] * len(samples) if unselected else selection.quietest(conditions)
+    kept = [True] * len(samples) if unselected else selection.quietest(conditions.disturbance, rounds.idle)
 
     calls, per = [sample.calls for sample in samples], float(options.per)
     divisors = [count * per for count in calls]
@@ -67,11 +69,23 @@ def reduce(track: Track, instrument: Instrument, options: Options) -> tuple[Resu
     )
     clock = _summary(columns.hz, kept)
     means = Means(samples, instrument, per, hz, dilation)
+
+    def summary(values: Column, totals: Column) -> Stat | None:
+        return _summary(values, kept, *means.whole(totals, values, rounds.idle))
+
     events = {
-        name: _summary(columns.events.get(name, ()), kept, means.event(name)) for name in options.events
+        name: summary(columns.events[name], means.counts(name)) if name in columns.events else None
+        for name in options.events
     }
-    own = means.counts("cycles") if counted else means.estimated_cycles(conditions)
-    own_cycles = _summary(columns.cycles, kept, means.interval(own))
+    costs: Column = [
+        max(cost_of(r, instrument) - loop, 0) / d
+        for r, loop, d in zip(work, loop_ticks, divisors, strict=True)
+    ]
+    mean, largest = means.whole(means.costs(), costs, rounds.idle)
+    assert mean
+    on_cpu = means.on_cpu(conditions)
+    own = means.counts("cycles") if counted else means.as_cycles(on_cpu)
+    own_cycles = summary(columns.cycles, own)
     others = [
         max(r.others_ns, 0) / 1e9 * (rate or 0) / d for r, rate, d in zip(work, hz, divisors, strict=True)
     ]
@@ -82,16 +96,19 @@ def reduce(track: Track, instrument: Instrument, options: Options) -> tuple[Resu
     result = Result(
         name=track.target.name,
         cycles=own_cycles,
-        all_cycles=_summary(together, kept, means.interval(with_others)) if with_others else own_cycles,
-        seconds=summarize(columns.kept_seconds, means.interval(means.costs(1 / tick_hz))),
-        ticks=summarize(
-            [seconds * tick_hz for seconds in columns.kept_seconds], means.interval(means.costs(1))
+        all_cycles=summary(together, with_others) if with_others else own_cycles,
+        seconds=summarize(
+            columns.kept_seconds, Estimate(*(each / tick_hz for each in mean)), largest / tick_hz
         ),
+        ticks=summarize([seconds * tick_hz for seconds in columns.kept_seconds], mean, largest),
         first_call=track.first_seconds,
         cycle_source="counted" if counted else "estimated",
         includes_kernel=instrument.meter.includes_kernel if counted or any(events.values()) else True,
         hz=clock.median if clock else None,
-        shared_core=None if instrument.probe.doubt else selection.shared_core(conditions, kept),
+        shared_core=rounds.shared,
+        on_cpu=min(max(sum(on_cpu) / spent, 0), 1)
+        if (spent := sum(s.totals.cost for s in samples)) > 0
+        else 1,
         calls=track.calls,
         events=events,
         warnings=_caveats(counts, counted, instrument),
@@ -99,7 +116,7 @@ def reduce(track: Track, instrument: Instrument, options: Options) -> tuple[Resu
         settings=settings_of(options),
         machine=this_machine(),
     )
-    return replace(result, reasons=_reasons(result, counts, instrument)), conditions
+    return with_allowance(replace(result, reasons=_reasons(result, counts, instrument))), conditions
 
 
 def settings_of(options: Options) -> Settings:
@@ -203,10 +220,10 @@ def _divided(column: Column, divisors: Sequence[float]) -> Column:
 
 
 def _summary(
-    column: Sequence[float | None], kept: Sequence[bool], mean: Estimate | None = None
+    column: Sequence[float | None], kept: Sequence[bool], mean: Estimate | None = None, largest: float = 0
 ) -> Stat | None:
     """Of the kept samples or, for a multiplexed event that missed nearly all of those, of every sample."""
     values = [value for value, keep in zip(column, kept, strict=False) if keep and value is not None]
     if len(values) < sum(kept) / 4:
         values = [value for value in column if value is not None]
-    return summarize(values, mean) if values else None
+    return summarize(values, mean, largest) if values else None

@@ -16,6 +16,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from truecycles.sampling.plan import CHECK_SECONDS, LONGER, TurnPlan
+from truecycles.sampling.selection import choose_rounds
 from truecycles.sampling.side import Side
 from truecycles.sampling.track import ALONE_SHARE
 from truecycles.sampling.turns import Alignment, Contender, Lap, Pace, Turn
@@ -25,8 +26,6 @@ from truecycles.stats.stopping import FEWEST_CHECKS, TURNS_MAY_COST, Schedule, c
 
 WARM_UP_SHARE = 0.08
 _MAX_RESTARTS = 4
-PROBED_ROUNDS = 3
-"""A comparison probes one round in this many, and spends the time saved on more pairs."""
 LAYOUTS = 2 * BLOCKS
 EXACT_TURNS = 100
 CALLS_BETWEEN_COLLECTIONS = 8
@@ -169,11 +168,9 @@ class Sampler:
         return overdue and stayed
 
     def _turns(self) -> list[Turn]:
-        count, rounds = len(self._sides), self._rounds
-        probe = count == 1 or rounds % PROBED_ROUNDS == 0
-        turns = [Turn(calls, self._leads, probe) for calls in self._plan.calls]
+        turns = [Turn(calls, self._leads) for calls in self._plan.calls]
         # A turn that follows a full collection starts clean, but for the garbage of the rival's last call.
-        clean = rounds and [until.spike for until in self._aligned.values()] == [0] * count
+        clean = self._rounds and [until.spike for until in self._aligned.values()] == [0] * len(turns)
         for index, until in self._aligned.items():
             pace, seconds = self.paces[index], min(2 * until.spike or math.inf, CHECK_SECONDS) / LONGER
             calls = max(pace.batch, round(seconds / pace.mean))  # few, so as to stop soon after it
@@ -208,11 +205,9 @@ class Sampler:
     def _check(self, calls: list[int]) -> None:
         # Every second check is the one before in reverse, so that a drift over these long turns cancels.
         self._order = self._order[::-1] if len(self._sides[0].checks) % 2 else self._shuffled()
-        laps = self._round([Turn(count, lead=True, aside=True) for count in calls], self._order)
-        gaps = [side.check(lap, count) for side, lap, count in zip(self._sides, laps, calls, strict=True)]
-        if None not in gaps:  # long turns have no close partners to cancel their noise, so value all as short
-            for side, gap in zip(self._sides, gaps, strict=True):
-                side.laps.entries[-1].cost += gap or 0
+        laps = self._round([Turn(count, lead=True, aside=True, check=True) for count in calls], self._order)
+        for side, lap, count in zip(self._sides, laps, calls, strict=True):
+            side.check(lap, count)
         self._plan_check()
         excess = self._checks_differ(0.995)
         longer = self._plan.lengthened(calls, excess or math.inf)
@@ -282,7 +277,7 @@ class Sampler:
         if self._checks and (unchecked or self._checks_differ(0.8, TURNS_MAY_COST / 2, ratios_only=late)):
             return False
         return is_settled(
-            [side.amounts() for side in sides],
+            self._series(),
             self._schedule,
             confidence,
             sized=UNSIZED / (2.5 if late else 4),
@@ -290,6 +285,12 @@ class Sampler:
             doubts=[side.doubtful_share for side in sides],
             headroom=self._left() / (self._now() - self._began),
         )
+
+    def _series(self) -> list[Amounts]:
+        """From the rounds that give the figures. Bare turns are too few to choose from."""
+        siblings = [[lap.sibling for lap in side.laps.entries] for side in self._sides]
+        idle = None if self._schedule.bare else choose_rounds(siblings).idle
+        return [side.amounts().in_rounds(idle) for side in self._sides]
 
     def _sampled(self, confidence: float) -> Sampled:
         sides = self._sides
@@ -300,7 +301,7 @@ class Sampler:
             if index not in self._aligned
         )
         return Sampled(
-            [side.amounts() for side in sides],
+            self._series(),
             confidence,
             disturbed=self._disturbed,
             mixed_garbage=self._one_heap and mixed,

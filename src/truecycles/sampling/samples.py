@@ -6,6 +6,7 @@ from collections import deque
 from msgspec import Struct
 
 from truecycles.sampling.instrument import Reading
+from truecycles.sampling.turns import Sibling
 from truecycles.stats.intervals import sign_test_rank
 
 _RECENT_TURNS = 63
@@ -23,6 +24,13 @@ class Totals(Struct, gc=False):
     counts: tuple[float, ...]
     """The meter's words, with the loop's share left in."""
 
+    def for_calls(self, calls: int) -> "Totals":
+        """That many more like these."""
+        like = Totals(0, 0, 0, 0, (0,) * len(self.counts))
+        like.add(self, calls / self.calls)
+        like.calls = calls
+        return like
+
     def add(self, other: "Totals", weight: float = 1) -> None:
         self.calls += other.calls
         self.cost += weight * other.cost
@@ -38,6 +46,7 @@ class Sample(Struct, gc=False):
     batches: int
     """`work` may be several batches of one size. `empty` is the loop of one."""
     totals: Totals
+    sibling: Sibling
     control: Reading | None = None
     """A chain of known length that ran as long as the batch, and so met as many interrupts."""
 
@@ -65,16 +74,13 @@ class Leads:
         else:
             rank = max(sign_test_rank(len(recent), 0.99), 1)
             usual = min(max(recent[rank - 1], 0), recent[-rank])
-        whole = Totals(0, 0, 0, 0, (0,) * len(batch.counts))
         # Where nothing stands out, the batch speaks for both, and no error in `usual` can add up.
         if (
             not uneven
             and lead.calls == batch.calls
             and abs(excess - usual) < min(lead.cost - usual, batch.cost)
         ):
-            whole.add(batch, 2)
-            whole.calls += lead.calls
-        else:
-            whole.add(batch)
-            whole.add(lead, 1 - usual / lead.cost if lead.cost > abs(usual) else 1)
+            return batch.for_calls(2 * batch.calls)
+        whole = batch.for_calls(batch.calls)
+        whole.add(lead, 1 - usual / lead.cost if lead.cost > abs(usual) else 1)
         return whole

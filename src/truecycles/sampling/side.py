@@ -7,7 +7,6 @@ from statistics import median
 from truecycles.sampling.turns import Lap, Pace, Thinned
 from truecycles.stats.ratios import Amounts
 
-STANDS_OUT = 0.5
 RARE_COSTS_MATTER = 0.03
 SMALLEST_SPIKE_SECONDS = 0.5e-3
 FEWEST_SPIKES = 3
@@ -45,21 +44,14 @@ class Side:
     def excess(self, lap: Lap) -> float:
         return (lap.cost - self.quickest * lap.calls) * self.pace.per
 
-    def check(self, stretch: Lap, calls: int) -> float | None:
-        """Set a stretch against as many of the latest calls in turns.
-
-        Returns how much more it would have cost in those turns, or None if there is a rare cost to count.
-        """
+    def check(self, stretch: Lap, calls: int) -> None:
+        """Set a stretch against as many of the latest calls in turns."""
         latest = Lap(0, 0, 0)
         while self._recent and latest.calls < calls:
             latest.absorb(self._recent.pop())
         measurable = min(latest.cost, stretch.typical) > 0
         self.checks.append(math.log(latest.cost / latest.calls / stretch.typical) if measurable else 0)
-        while self._recent:
-            latest.absorb(self._recent.pop())
-        like_turns = latest.cost / latest.calls * stretch.calls
-        alike = abs(like_turns - stretch.cost) < STANDS_OUT * min(like_turns, stretch.cost)
-        return like_turns - stretch.cost if alike and not self.spikes_matter else None
+        self._recent.clear()
 
     @property
     def doubtful_share(self) -> float:

@@ -12,6 +12,7 @@ from statistics import median
 from msgspec.structs import replace
 
 from truecycles.options import Options
+from truecycles.sampling.estimation import sibling_beside
 from truecycles.sampling.garbage import collections, set_collector
 from truecycles.sampling.heap import stir_heap
 from truecycles.sampling.instrument import Instrument, Reading, cost_of
@@ -35,6 +36,7 @@ WARM_INPUT_BYTES = 256 * 2**10
 _FEWEST_FRESH_CALLS = 16
 ODD_LEADS = 1 / 4
 """Leads with one call more, or a cost in every other call could fall in the leads alone."""
+STRETCH_STANDS_OUT = 1.5
 _BATCHES_PER_EMPTY = 16
 _THREADED_SHARE = 0.1
 _FEWEST_ALONE = 6
@@ -84,6 +86,7 @@ class Track:
 
     def forget(self) -> None:
         self._kept: Thinned[Sample] = Thinned()
+        self._since_check: Totals | None = None
         self.control_loops = self._taken = self._fast_streak = 0
 
     def call_once(self) -> object:
@@ -147,10 +150,7 @@ class Track:
         )
 
     def take(self, turn: Turn) -> Lap:
-        full = collections()[-1]
-        lap = self._take_exactly(turn) if self.exact else self._take(turn)
-        lap.collected = collections()[-1] > full
-        return lap
+        return self._take_exactly(turn) if self.exact else self._take(turn)
 
     @property
     def call_seconds(self) -> float:
@@ -171,7 +171,7 @@ class Track:
             work = self._without_rival(work) if together else work
             if number % _BATCHES_PER_EMPTY == 0:
                 empty = self._empty(size)
-            yield Sample(work, empty, size, 1, self._totals(work, empty, size, 1))
+            yield self._sample(work, size, 1, empty)
 
     def keep(self, sample: Sample) -> None:
         self._add_control(sample)
@@ -206,7 +206,7 @@ class Track:
         return whole
 
     def _take(self, turn: Turn) -> Lap:
-        tick_hz = self.instrument.tick_hz
+        tick_hz, full = self.instrument.tick_hz, collections()[-1]
         size = min(turn.calls, self.options.batch or self._largest_batch())
         batches = round(turn.calls / size)
         if turn.move:
@@ -220,9 +220,7 @@ class Track:
             ready = [self._prepare(size)] if size + lead_size <= self._inputs_that_fit() else None
             lead, leads, reached = self._run(lead_size, batches, until, None, probed=False)
             until = until if reached else None
-        long = self._call_ticks * turn.calls > CONTROL_SECONDS[0] * tick_hz
-        probed = (turn.probe or long) and not turn.aside
-        work, batches, aligned = self._run(size, batches, until, ready, probed=probed)
+        work, batches, aligned = self._run(size, batches, until, ready, probed=True)
         sample = self._sample(work, size, batches)
         batch = sample.totals
         if lead and not turn.until:
@@ -232,9 +230,14 @@ class Track:
             sample.totals = self._leads[turn.calls, turn.move, turn.after_rival].join(
                 before, batch, turn.uneven
             )
+        collected = collections()[-1] > full
+        if turn.check:
+            sample.totals = self._like_turns(sample, rare=turn.uneven or collected)
         lap = self._lap(sample, batch)
-        lap.aligned = aligned
+        lap.aligned, lap.collected = aligned, collected
         if not turn.aside:
+            self._since_check = self._since_check or Totals(0, 0, 0, 0, (0,) * len(batch.counts))
+            self._since_check.add(sample.totals)
             self._add_control(sample)
             call_ticks = cost_of(work, self.instrument) / sample.calls
             self._fast_streak = self._fast_streak + 1 if call_ticks < OUTPACED * self._call_ticks else 0
@@ -242,6 +245,15 @@ class Track:
                 lap.outpaced, self._call_ticks = True, max(call_ticks, 1)
         self._kept.add(sample, aside=turn.aside)
         return lap
+
+    def _like_turns(self, stretch: Sample, *, rare: bool) -> Totals:
+        """A stretch's calls count as those of the turns before it did, unless it may hold a rare cost."""
+        turns, self._since_check, own = self._since_check, None, stretch.totals
+        if rare or not turns:
+            return own
+        like, wide = turns.for_calls(own.calls), median(each.sibling.wide for each in self.samples[-64:])
+        slowdown = max(stretch.sibling.wide / wide, 1) if wide > 0 else 1
+        return like if own.cost < STRETCH_STANDS_OUT * slowdown * like.cost else own
 
     def _run(
         self, size: int, batches: int, until: Alignment | None, ready: list[Call] | None, *, probed: bool
@@ -263,9 +275,9 @@ class Track:
             whole, made = whole.then(last), made + 1
         return whole, made, False
 
-    def _sample(self, work: Reading, size: int, batches: int) -> Sample:
-        empty = self._empty(size)
-        return Sample(work, empty, size * batches, batches, self._totals(work, empty, size, batches))
+    def _sample(self, work: Reading, size: int, batches: int, empty: Reading | None = None) -> Sample:
+        empty, sibling = empty or self._empty(size), sibling_beside(work, self.instrument.probe)
+        return Sample(work, empty, size * batches, batches, self._totals(work, empty, size, batches), sibling)
 
     def _empty(self, size: int) -> Reading:
         empty = self._read_empty(size)
@@ -287,7 +299,8 @@ class Track:
     def _lap(self, sample: Sample, batch: Totals) -> Lap:
         scale, totals, work = self.instrument.tick_hz * self.options.per, sample.totals, sample.work
         threaded = self._threaded(work.others_ns, work.ticks)
-        return Lap(totals.calls, totals.cost / scale, batch.cost / batch.calls / scale, threaded=threaded)
+        typical = batch.cost / batch.calls / scale
+        return Lap(totals.calls, totals.cost / scale, typical, threaded=threaded, sibling=sample.sibling)
 
     def _threaded(self, others_ns: float, ticks: float) -> bool:
         return others_ns / 1e9 > max(_THREADED_SHARE * ticks / self.instrument.tick_hz, BATCH_SECONDS)

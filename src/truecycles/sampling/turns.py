@@ -43,9 +43,10 @@ class Turn(Struct, tag=True, gc=False):
     calls: int
     lead: bool = False
     """Whether as many calls come first, to refill the caches."""
-    probe: bool = True
     aside: bool = False
     """Whether it counts towards the mean only, and gives no sample."""
+    check: bool = False
+    """Whether it is a long stretch, which has no close partner to cancel its noise."""
     move: bool = False
     """Whether the code moves to a new address first."""
     after_rival: bool = False
@@ -56,6 +57,15 @@ class Turn(Struct, tag=True, gc=False):
     """In exact-count mode, a turn may be several batches."""
     together: bool = False
     """In exact-count mode, whether a rival runs on the same CPU meanwhile."""
+
+
+class Sibling(Struct, frozen=True, gc=False):
+    """What the probes beside a batch saw of the core's other hardware thread."""
+
+    wide: float = 0
+    """Cycles for one loop of the wide chain, which about double while that runs. 0 if it was not read."""
+    steady: bool = False
+    """Whether the clock was read well, so that a low figure can be trusted."""
 
 
 class Lap(Struct, tag=True, gc=False):
@@ -72,6 +82,7 @@ class Lap(Struct, tag=True, gc=False):
     outpaced: bool = False
     """Whether the target has become far faster than in its warm-up, as when a JIT has compiled it."""
     threaded: bool = False
+    sibling: Sibling = Sibling()
 
     def absorb(self, later: "Lap") -> None:
         self.calls += later.calls

@@ -170,6 +170,8 @@ def _cost(stat: Stat, whole: bool) -> Estimate:
 def _half_width(result: Result, floor: float, whole: bool) -> float:
     """Of the 95% interval for the logarithm of the time that another process would see."""
     centre, *ends = _cost(result.seconds, whole)
+    if whole and (error := result.seconds.mean_error) is not None:  # the allowances are made here
+        ends = [centre - error, centre + error]
     centre = max(centre, floor)
     if len(result.parts) > 1:
         logs = [math.log(max(_cost(part.seconds, whole).value, floor)) for part in result.parts]

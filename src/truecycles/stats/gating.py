@@ -1,18 +1,19 @@
 """The gate's verdicts, from pairs of processes. Each pair is one observation."""
 
 import math
-from collections.abc import Iterable, Sequence
-from statistics import fmean, geometric_mean, median
+from collections.abc import Sequence
+from statistics import geometric_mean, median
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from truecycles.results.findings import Cost, Finding, FirstCalls, GateVerdict, Metric
 from truecycles.results.provenance import is_compiled_block
-from truecycles.results.records import Caveat, Change, Comparison, Result, Stat
+from truecycles.results.records import Caveat, Change, Comparison, Result
 from truecycles.results.simulation import PARTIAL
+from truecycles.stats.figures import at_ratio
 from truecycles.stats.intervals import Estimate
-from truecycles.stats.pooling import pool_results, thinned
+from truecycles.stats.pooling import pool_sides, thinned
 from truecycles.stats.ratios import MOST_HIDDEN, Block, estimate_ratio
 from truecycles.stats.trials import Trial, observed, trusted, typical_ratio, usual_method
 from truecycles.stats.verdicts import Judgement, floor_seconds, judge, verdict
@@ -126,11 +127,11 @@ class Evidence:
 
     def comparison(self, finding: Finding) -> Comparison:
         """The pairs as a record, in which the candidate keeps the benchmark's name. Its change is in time."""
-        before, after = map(pool_results, zip(*self.pairs, strict=True))
         ratio, low, high = finding.ratio, finding.low, finding.high
         if self.metric != "time":
             timed = self._judge("time", _ERROR).ratio if len(self.pairs) > 1 else None
             ratio, low, high = timed[:3] if timed else (None, None, None)
+        before, after = self._results(ratio)
         change = Change(
             baseline="baseline",
             candidate=after.name,
@@ -160,9 +161,8 @@ class Evidence:
         return FirstCalls(verdict=found, ratio=value, low=low, high=high, before=before, after=after)
 
     def _later_calls(self, error: float) -> Finding:
-        befores, afters = zip(*self.pairs, strict=True)
         trials = [trial for trial in trusted(self.trials) if trial]
-        before, after = self._costs(error, cost_of(befores), cost_of(afters))
+        before, after = self._costs(error)
         finding = Finding(
             name=self.name,
             verdict="inconclusive",
@@ -171,11 +171,11 @@ class Evidence:
             pairing=usual_method(trials),
             before=before,
             after=after,
-            warnings=_usual_warnings(afters),
+            warnings=_usual_warnings([after for _, after in self.pairs]),
         )
         if self.metric == "instructions":
             return finding
-        ratio, near_floor, _ = self._judge(self.metric, error)
+        ratio, near_floor = self._judge(self.metric, error)
         if not ratio:
             # It may have been too small for a ratio before, and clearly not be now.
             problem = "It costs too little to be told from the harness's loop, so it has no ratio."
@@ -207,29 +207,21 @@ class Evidence:
             for trial, pair in counted
         ]
 
-    def _costs(self, error: float, before: Cost, after: Cost) -> tuple[Cost, Cost]:
-        """The two sides' figures, made such that their quotients are the estimated ratios."""
-        seconds, cycles = self._levels("time", error), self._levels("cycles", error)
-        before, after = (
-            replace(
-                cost,
-                seconds=own,
-                all_cycles=cost.all_cycles and every,
-                cycles=every * cost.cycles / cost.all_cycles
-                if cost.cycles and cost.all_cycles
-                else cost.cycles,
-            )
-            for cost, own, every in zip((before, after), seconds, cycles, strict=True)
-        )
-        return before, after
+    def _results(self, ratio: float | None) -> tuple[Result, Result]:
+        """Each side's processes together, at that ratio in time."""
+        before, after = pool_sides([*zip(*self.pairs, strict=True)])
+        return before, at_ratio(before, after, ratio)
 
-    def _levels(self, metric: Metric, error: float) -> tuple[float, float]:
-        pairs, ratio = self._observations(metric), self._judge(metric, error).ratio
-        before, after = max(fmean(p.before for p in pairs), 0), max(fmean(p.after for p in pairs), 0)
-        if not ratio:
-            return before, after
-        before = math.sqrt(before * after / ratio.value)
-        return before, before * ratio.value
+    def _costs(self, error: float) -> tuple[Cost, Cost]:
+        timed = self._judge("time", error).ratio
+        before, after = map(cost_of, self._results(timed and timed.value))
+        if self.metric == "cycles" and before.all_cycles and after.all_cycles:
+            ratio = self._judge("cycles", error).ratio
+            factor = ratio.value * before.all_cycles / after.all_cycles if ratio else 1
+            after = replace(
+                after, cycles=after.cycles and after.cycles * factor, all_cycles=after.all_cycles * factor
+            )
+        return before, after
 
 
 def by_instructions(finding: Finding, counted: Sequence[Result]) -> Finding:
@@ -255,20 +247,14 @@ def gate_verdict(ratio: Estimate, threshold: float) -> GateVerdict:
     return "pass" if ratio.high < 1 + threshold else "inconclusive"
 
 
-def cost_of(results: Sequence[Result]) -> Cost:
-    def mean(stats: Iterable[Stat | None]) -> float | None:
-        return fmean(means) if (means := [stat.mean for stat in stats if stat]) else None
-
-    seconds = fmean(result.seconds.mean for result in results)
-    shared = [result.shared_core for result in results if result.shared_core is not None]
-    settings = results[0].settings
+def cost_of(result: Result) -> Cost:
     return Cost(
-        mean(r.cycles for r in results),
-        seconds,
-        mean(r.all_cycles for r in results),
-        settings.per,
-        None if is_compiled_block(results[0]) else settings.gc,
-        2 * sum(shared) > len(shared) if shared else None,
+        result.cycles.mean if result.cycles else None,
+        result.seconds.mean,
+        result.all_cycles.mean if result.all_cycles else None,
+        result.settings.per,
+        None if is_compiled_block(result) else result.settings.gc,
+        result.shared_core,
     )
 
 

@@ -23,14 +23,13 @@ class Estimate(NamedTuple):
     high: float
 
 
-def summarize(values: Sequence[float], mean: Estimate | None = None) -> Stat:
-    """Describe values that are in time order and not negative. `mean` may cover more calls than they do."""
+def summarize(values: Sequence[float], mean: Estimate | None = None, largest: float = 0) -> Stat:
+    """Describe values that are in time order and not negative. `mean` and `largest` may cover more calls."""
     middle, low, high = median_interval(values)
-    smallest, largest = min(values), max(values)
-    if not mean:
-        mean = mean_interval(values, [1] * len(values))
-        mean = mean._replace(value=min(max(mean.value, smallest), largest))  # rounding can put it outside
-    return Stat(middle, max(low, 0.0), high, smallest, largest, *(max(end, 0.0) for end in mean))
+    centre, *ends = (max(each, 0.0) for each in mean or mean_interval(values, [1] * len(values)))
+    return Stat(
+        middle, max(low, 0.0), high, min(*values, centre), max(*values, centre, largest), centre, *ends
+    )
 
 
 def mean_interval(totals: Sequence[float], calls: Sequence[float]) -> Estimate:

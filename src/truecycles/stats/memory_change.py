@@ -51,7 +51,7 @@ def memory_change(
     """From each side's peaks. However often they repeat, a difference is known only to `grain` bytes."""
     pairs = max(len(before), len(after), 2) if grain else min(len(before), len(after))
     sides = (Amounts.of_calls(list(islice(cycle(peaks), pairs))) for peaks in (before, after))
-    ratio, found, _ = judge(blocks(*sides), margin, confidence)
+    ratio, found = judge(blocks(*sides), margin, confidence)
     old, difference = fmean(before), fmean(after) - fmean(before)
     value, low, high = ratio[:3] if ratio else (None,) * 3
     if ratio and grain:

@@ -2,16 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from statistics import fmean, median
 
 from msgspec.structs import asdict, replace
 
 from truecycles.results.records import Result, Samples, Stat
+from truecycles.stats.figures import with_allowance
 from truecycles.stats.intervals import process_interval
 
+_FEWEST_IDLE = 3
 
-def pool_results(parts: Sequence[Result]) -> Result:
-    first = parts[0]
+
+def pool_results(parts: Sequence[Result], kept: Sequence[bool] | None = None) -> Result:
+    """Its figures are those of the kept ones."""
+    kept = kept or idle_trials([parts])
+    own = list(compress(parts, kept))
+    first = own[0]
     samples = Samples(
         batch=1,
         start=[float(number) for number in range(len(parts))],
@@ -19,25 +26,39 @@ def pool_results(parts: Sequence[Result]) -> Result:
         seconds=[part.seconds.median for part in parts],
         cycles=[part.cycles.median if part.cycles else None for part in parts],
         hz=[part.hz for part in parts],
-        kept=[True] * len(parts),
+        kept=list(kept),
     )
-    clocks = [part.hz for part in parts if part.hz]
-    return replace(
-        first,
-        cycles=_pool_present([part.cycles for part in parts if part.cycle_source == first.cycle_source]),
-        all_cycles=_pool_present([part.all_cycles for part in parts]),
+    clocks, shares = [part.hz for part in own if part.hz], [p.on_cpu for p in own if p.on_cpu is not None]
+    pooled = replace(
+        parts[0],
+        cycles=_pool_present([part.cycles for part in own if part.cycle_source == parts[0].cycle_source]),
+        all_cycles=_pool_present([part.all_cycles for part in own]),
         first_call=median(firsts) if (firsts := [p.first_call for p in parts if p.first_call]) else None,
-        seconds=_pool([part.seconds for part in parts]),
-        ticks=_pool([part.ticks for part in parts]),
+        seconds=_pool([part.seconds for part in own]),
+        ticks=_pool([part.ticks for part in own]),
         hz=median(clocks) if clocks else None,
-        shared_core=any(part.shared_core for part in parts) or first.shared_core,
+        shared_core=any(part.shared_core for part in own) or first.shared_core,
+        on_cpu=fmean(shares) if shares else None,
         calls=sum(part.calls for part in parts),
-        events={name: _pool_present([part.events[name] for part in parts]) for name in first.events},
+        events={name: _pool_present([part.events[name] for part in own]) for name in parts[0].events},
         warnings=list({warning.code: warning for part in parts for warning in part.warnings}.values()),
         samples=samples,
         settings=replace(first.settings, processes=len(parts)),
         parts=list(parts),
     )
+    return with_allowance(pooled) if shares else pooled
+
+
+def idle_trials(sides: Sequence[Sequence[Result]]) -> list[bool]:
+    """The trials in which every side had its core alone, or all of them if those are too few."""
+    idle = [not any(part.shared_core for part in trial) for trial in zip(*sides, strict=True)]
+    return idle if sum(idle) >= _FEWEST_IDLE else [True] * len(idle)
+
+
+def pool_sides(sides: Sequence[Sequence[Result]]) -> list[Result]:
+    """Of rivals, whose figures come from the same trials."""
+    kept = idle_trials(sides)
+    return [pool_results(parts, kept) for parts in sides]
 
 
 def thinned(result: Result, most: int) -> Result:

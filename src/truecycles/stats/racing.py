@@ -4,7 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import combinations, pairwise
 
+from msgspec.structs import replace
+
 from truecycles.results.records import Change, Crossover, Standing, Sweep
+from truecycles.stats.verdicts import verdict
 
 WIDEST_TIE = 1.1
 """An interval that reaches past this ratio says too little to call a tie."""
@@ -13,6 +16,22 @@ WIDEST_TIE = 1.1
 def joint_confidence(sizes: int, targets: int) -> float:
     """What each interval needs for all of a race's to hold together 95 times in 100 (Bonferroni)."""
     return 1 - 0.05 / (sizes * math.comb(targets, 2))
+
+
+def consistent(changes: list[Change], margin: float) -> list[Change]:
+    """Every pair, with the quotient of its two ratios to the first target."""
+    to_first = {c.candidate: c.ratio for c in changes if c.baseline == changes[0].baseline}
+
+    def moved(change: Change) -> Change:
+        before, after = to_first.get(change.baseline), to_first.get(change.candidate)
+        if not (before and after and change.low and change.high):
+            return change
+        ratio = after / before
+        low, high = min(change.low, ratio), max(change.high, ratio)
+        found = verdict(ratio, low, high, margin) if change.pairs > 1 else change.verdict
+        return replace(change, ratio=ratio, low=low, high=high, verdict=found)
+
+    return list(map(moved, changes))
 
 
 def standing(size: float, costs: dict[str, float], changes: list[Change]) -> Standing:

@@ -1,11 +1,13 @@
 """The one estimator of ratios. It takes any amount that calls use up: time, cycles, bytes or instructions.
 
 The ratio of totals is the truth but is noisy, and the ratio of typical calls is sharp but blind to rare
-costs. The typical ratio stands in only where the totals show that it hides nothing.
+costs. The typical ratio stands in where the totals don't contradict it, and its interval then reaches as far
+as the rare costs that they leave room for.
 """
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -14,6 +16,7 @@ from truecycles.stats.intervals import (
     blocks_of,
     degrees_of,
     mean_shares,
+    split,
     standard_error,
     student_t,
     trimmed_interval,
@@ -22,9 +25,8 @@ from truecycles.stats.intervals import (
 
 MOST_HIDDEN = 0.02
 """The share of the whole cost that the typical ratio may leave out."""
-LUCKY_ERRORS = 6
-"""On a shared core, luck in layout can favour one side for a whole run, by this many standard errors.
-So a small gap between the ratios needs that much proof, and the interval leans towards the typical."""
+STANDS_OUT = 3
+"""A neighbour on the core slows a call by less than this factor."""
 UNSIZED = 0.1
 """A standard error past which a cost counts as seen, but not as measured."""
 
@@ -45,6 +47,25 @@ class Amounts(NamedTuple):
     def mean(self) -> float:
         return math.fsum(self.totals) / math.fsum(self.calls)
 
+    def excesses(self) -> list[float]:
+        """The part of each total that no neighbour explains."""
+        most = STANDS_OUT * median(self.typical)
+        return [max(total - most * calls, 0) for total, calls in zip(self.totals, self.calls, strict=True)]
+
+    def in_rounds(self, chosen: Sequence[bool] | None) -> "Amounts":
+        """The whole cost at the speed of the chosen rounds. Rare costs are shared out among them, wherever
+        they fell."""
+        most = STANDS_OUT * median(self.typical)
+        usual = [min(each, most) for each in self.typical]
+        if not (own := list(compress(usual, chosen or ()))) or min(fmean(own), fmean(usual), self.mean) <= 0:
+            return self
+        calls = math.fsum(self.calls) / len(own)
+        rare = map(math.fsum, split(self.excesses(), len(own)))
+        totals = [each * calls + more for each, more in zip(own, rare, strict=True)]
+        scale = math.fsum(self.totals) * fmean(own) / fmean(usual) / math.fsum(totals)
+        typical = list(compress(self.typical, chosen or ()))
+        return Amounts([total * scale for total in totals], [calls] * len(own), typical)
+
 
 class Block(NamedTuple):
     """One independent observation: a stretch of a run, or a pair of processes."""
@@ -56,10 +77,6 @@ class Block(NamedTuple):
     typical: float | None
     """The median of its pairs' log ratios, if they have any."""
 
-    def per_call(self) -> "Block":
-        """So that it weighs as much as any other, however long it ran."""
-        return Block(self.before / self.before_calls, 1, self.after / self.after_calls, 1, self.typical)
-
 
 class Ratio(NamedTuple):
     value: float
@@ -68,8 +85,6 @@ class Ratio(NamedTuple):
     typical: float | None
     error: float
     """The standard error of the logarithm."""
-    lumpy: bool
-    """Whether rare costs cause most of that error."""
 
 
 def block(before: Amounts, after: Amounts, pairs: Sequence[int] | None = None) -> Block:
@@ -96,20 +111,31 @@ def estimate_ratio(observed: Sequence[Block], confidence: float, margin: float) 
     whole, logs = math.log(new / old), [log for log in typicals if log is not None]
     typical = median(logs) if logs else None
     if len(observed) < 2:
-        return _ratio(Estimate(whole, whole, whole), typical, math.inf, lumpy=False)
-    shares = [n / new - o / old for o, n in zip(old_shares, new_shares, strict=True)]
-    error, t = standard_error(shares), student_t(confidence, degrees_of(before_calls))
-    low, high, lumpy = whole - t * error, whole + t * error, True
-    if len(logs) == len(observed):
-        sharp, sharp_shares = trimmed_interval(logs, confidence), trimmed_shares(logs)
-        gap, sharp_error = whole - sharp.value, standard_error(sharp_shares)
-        gap_error = standard_error([a - b for a, b in zip(shares, sharp_shares, strict=True)])
-        luck = max(t, LUCKY_ERRORS) * gap_error
-        if sharp_error < error and abs(gap) <= min(luck, min(2 * margin, MOST_HIDDEN) - gap_error):
-            return _ratio(sharp, sharp.value, sharp_error, lumpy=False)
-        doubt = math.copysign(min(abs(gap), luck, MOST_HIDDEN / 2), gap)
-        low, high, lumpy = min(low, low - doubt), max(high, high - doubt), error > 2 * sharp_error
-    return _ratio(Estimate(whole, low, high), typical, error, lumpy=lumpy)
+        return _ratio(Estimate(whole, whole, whole), typical, math.inf)
+    error = standard_error([n / new - o / old for o, n in zip(old_shares, new_shares, strict=True)])
+    half = student_t(confidence, degrees_of(before_calls)) * error
+    found = Estimate(whole, whole - half, whole + half)
+    if len(logs) < len(observed) or min(*before, *after) <= 0:
+        return _ratio(found, typical, error)
+    totals = [math.log(each.after / each.after_calls / each.before * each.before_calls) for each in observed]
+    sharp, sharp_error = trimmed_interval(logs, confidence), standard_error(trimmed_shares(logs))
+    recurring = trimmed_interval(totals)  # without the odd stall of the machine
+    gap = trimmed_interval([total - log for total, log in zip(totals, logs, strict=True)], confidence)
+    hidden = max(abs(whole - sharp.value), 2 * abs(whole - recurring.value))
+    if sharp_error < error and gap.low <= 0 <= gap.high and hidden <= min(2 * margin, MOST_HIDDEN):
+        found = Estimate(sharp.value, min(sharp.low, recurring.low), max(sharp.high, recurring.high))
+        return _ratio(_signed(found, sharp, recurring.value), sharp.value, sharp_error)
+    return _ratio(_signed(found, sharp, whole) if abs(whole) > abs(sharp.value) else found, typical, error)
+
+
+def _signed(found: Estimate, sharp: Estimate, totals: float) -> Estimate:
+    """Where the typical calls clearly differ and the totals agree, noise in those can't undo the change."""
+    low, high = min(sharp.low, totals), max(sharp.high, totals)
+    return Estimate(
+        found.value,
+        max(found.low, low) if low > 0 else found.low,
+        min(found.high, high) if high < 0 else found.high,
+    )
 
 
 def difference(observed: Sequence[Block], confidence: float) -> Estimate:
@@ -125,6 +151,6 @@ def bounded_exp(log: float) -> float:
     return math.exp(max(-60.0, min(log, 60.0)))
 
 
-def _ratio(logs: Estimate, typical: float | None, error: float, *, lumpy: bool) -> Ratio:
+def _ratio(logs: Estimate, typical: float | None, error: float) -> Ratio:
     value, low, high = map(bounded_exp, logs)
-    return Ratio(value, low, high, None if typical is None else bounded_exp(typical), error, lumpy)
+    return Ratio(value, low, high, None if typical is None else bounded_exp(typical), error)

@@ -8,7 +8,7 @@ from truecycles.stats.intervals import trimmed_interval
 from truecycles.stats.ratios import Amounts, blocks
 from truecycles.stats.verdicts import judge
 
-LOOKS = (0.5, 1.0, 1.5, 3.0)
+LOOKS = (0.5, 0.8, 1.5, 3.0)
 """The seconds at which a comparison with no budget may stop."""
 _EARLY_ERROR = 0.01
 """Each early look's part of the 5% chance that the interval misses. The last look has the rest."""
@@ -109,7 +109,7 @@ def is_settled(
         return False
     margin = 0.01 if schedule.margin is None else schedule.margin
     for candidate, floor in zip(series[1:], floors[1:], strict=True):
-        ratio, verdict, _ = judge(blocks(series[0], candidate), margin, confidence, (floors[0], floor))
+        ratio, verdict = judge(blocks(series[0], candidate), margin, confidence, (floors[0], floor))
         undecided = verdict == "inconclusive" and schedule.margin is not None
         if ratio and (undecided or ratio.error > sized):
             return False

@@ -5,7 +5,7 @@ from statistics import median
 from typing import NamedTuple
 
 from truecycles.results.records import Change, Result, Verdict
-from truecycles.stats.ratios import UNSIZED, Block, Ratio, difference, estimate_ratio
+from truecycles.stats.ratios import Block, Ratio, difference, estimate_ratio
 
 _COLD_START_SECONDS = 0.5e-6
 
@@ -14,8 +14,6 @@ class Judgement(NamedTuple):
     ratio: Ratio | None
     """None if either side is too small to measure, so that a ratio would mean nothing."""
     verdict: Verdict
-    uneven: bool = False
-    """Whether a rare cost came too seldom for a verdict."""
 
     def change(self, baseline: str, candidate: str, pairs: int) -> Change:
         value, low, high, typical = self.ratio[:4] if self.ratio else (None,) * 4
@@ -54,11 +52,7 @@ def judge(
         _, low, high = difference(observed, confidence)
         floor = max(floors)
         return Judgement(None, "slower" if low > floor else "faster" if high < -floor else "inconclusive")
-    found = verdict(ratio.value, ratio.low, ratio.high, margin)
-    # A few delays on the machine's part also make a ratio lumpy, but only by a little.
-    if ratio.lumpy and ratio.error > (UNSIZED / 4 if found == "inconclusive" else UNSIZED):
-        return Judgement(ratio, "inconclusive", uneven=True)
-    return Judgement(ratio, found)
+    return Judgement(ratio, verdict(ratio.value, ratio.low, ratio.high, margin))
 
 
 def floor_seconds(result: Result) -> float:

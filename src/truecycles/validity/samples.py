@@ -1,6 +1,7 @@
 """Validity checks on the samples. Each returns its warning, or None."""
 
 import math
+import operator
 import os
 import sys
 import tracemalloc
@@ -11,7 +12,7 @@ from truecycles.results.records import Caveat, Result
 from truecycles.sampling.estimation import Conditions
 from truecycles.sampling.track import Track
 from truecycles.stats.intervals import BLOCKS, quantile, split
-from truecycles.stats.ratios import UNSIZED
+from truecycles.stats.ratios import UNSIZED, Amounts
 from truecycles.stats.verdicts import floor_seconds
 from truecycles.units import format_seconds
 
@@ -19,7 +20,6 @@ _MOSTLY = 0.5
 _PREEMPTED = 0.2
 _OTHER_THREADS = 0.15
 _CLOCK_NOISE_SECONDS = 30e-6
-_FAR_SLOWER = 3
 _LONGEST_STALL_SECONDS = 0.02
 """A host can stall its guest for about this long, and the guest books it as its own work."""
 _STEADY_DRIFT = 1.5
@@ -30,7 +30,7 @@ _SIBLING_POWER = 1.5
 
 UNEVEN = Caveat(
     "uneven",
-    "A large cost came too seldom to be sized, so the mean is rough and gives no verdict.",
+    "A large cost came too seldom to be sized, so the mean is rough.",
     "Give it a larger budget, or more rounds.",
 )
 
@@ -57,8 +57,8 @@ def few_samples(count: int) -> Caveat | None:
 def _is_uneven(track: Track) -> bool:
     """Whether a few turns, far slower than any shared core explains, leave the mean past sizing."""
     totals = [sample.totals for sample in track.samples]
-    usual, spent = median(each.cost / each.calls for each in totals), sum(each.cost for each in totals)
-    excesses = [max(each.cost - _FAR_SLOWER * usual * each.calls, 0) for each in totals]
+    costs, calls = [each.cost for each in totals], [each.calls for each in totals]
+    excesses, spent = Amounts(costs, calls, list(map(operator.truediv, costs, calls))).excesses(), sum(costs)
     noticeable = max(excesses) > _LONGEST_STALL_SECONDS * track.instrument.tick_hz
     return noticeable and math.hypot(*excesses) > UNSIZED * spent > 0
 

@@ -155,7 +155,7 @@ def test_luck_in_one_layout_widens_the_interval_and_gives_no_verdict(machine):
         return [Measured(result, None)] * 2, Sampled([Amounts.of_calls([cost] * 50) for cost in costs])
 
     _, sampled = across_layouts(run, Schedule.for_rivals(1, 0.01), None)
-    ratio, verdict, _ = judge(blocks(*sampled.series), 0.01)
+    ratio, verdict = judge(blocks(*sampled.series), 0.01)
     assert (verdict, ratio.value) == ("inconclusive", pytest.approx(1))
     assert ratio.high > 1.05
 

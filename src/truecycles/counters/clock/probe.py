@@ -26,7 +26,7 @@ _PLAUSIBLE_HZ = (1e8, 7e9)
 # A sibling that often stalls adds only a little to them, and still costs interpreted code half as much again.
 # So each limit is close: just above the idle figure where that was measured, and else a quarter above.
 _SHARED_ABOVE = {
-    7.0: (  # four wide; measured on Skylake
+    6.6: (  # four wide; measured on Skylake: 6.0 to 6.4 idle
         "Haswell, Broadwell, Skylake, Cascade Lake, Cooper Lake, Kaby Lake, Whiskey Lake, Coffee Lake, "
         "Comet Lake, Cannon Lake"
     ),

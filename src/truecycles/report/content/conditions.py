@@ -28,11 +28,14 @@ def phrases_of(result: Result, mean: bool | None = None) -> Phrases:
     several = "processes"
     if is_compiled_block(result):
         gc, unit, several = None, "iteration", "layouts"
-    covered = f"{settings.processes} {several}" if settings.processes > 1 else "this run only"
+    covered = f"intervals cover {settings.processes} {several}"
+    if settings.processes <= 1:
+        allows = result.seconds.mean_error is not None
+        covered = "intervals allow for other runs" if allows else "intervals cover this run only"
     return {
         "statistic": "means" if (by_mean(result) if mean is None else mean) else "medians",
         "source": source_label(result),
-        "processes": "" if program else f"intervals cover {covered}",
+        "processes": "" if program else covered,
         "runs": f"{len(result.samples)} runs" if program else "",
         **phrases(per=settings.per, gc=gc, shared_core=result.shared_core, unit=unit),
     }
@@ -61,9 +64,9 @@ class RowConditions:
         return f"{self.common.get('statistic', '').removesuffix('s')} {quantity}".lstrip()
 
     def columns(self, rows: Sequence[Phrases]) -> list[Column]:
-        cells = [
-            "; ".join(own for topic, own in row.items() if own and topic not in self.common) for row in rows
-        ]
+        """A shared core is marked in the row itself, even if all have it."""
+        said = self.common.keys() - {"core"}
+        cells = ["; ".join(own for topic, own in row.items() if own and topic not in said) for row in rows]
         return [Column("conditions", cells, "text")] if any(cells) else []
 
     def sentence(self, subject: str, source: str | None = None, said: Sequence[str] = ()) -> str:

@@ -27,7 +27,7 @@ def race_blocks(race: Race, fits: Sequence[Note]) -> Document:
     key = [Note("finding", f"{tags[own]} is ", name) for own, name in names.items()] * lettered
     method = (
         f"A winner is faster than each rival, by over {race.margin * 100:g}% in time. The ratios' intervals "
-        "hold for all sizes and pairs together, and come from closer turns than the means."
+        "hold for all sizes and pairs together."
     )
     return [
         Table(_columns(race, tags)),

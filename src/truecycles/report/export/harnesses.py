@@ -140,7 +140,7 @@ def _pytest_entry(name: str, result: Result) -> Json:
 
 
 def pytest_stats(result: Result, *rivals: Result) -> Json:
-    """`mean` and `ops` cover every call, if the result and its rivals do. The rest is of the kept samples."""
+    """`mean`, `ops` and `max` cover every call, if it and its rivals do. The rest is of the kept samples."""
     data = _seconds(result)
     mean, deviation = fmean(data), stdev(data) if len(data) > 1 else 0.0
     whole = max(result.seconds.mean, _SMALLEST_SECONDS) if by_mean(result, *rivals) else mean
@@ -149,8 +149,8 @@ def pytest_stats(result: Result, *rivals: Result) -> Json:
     within = [value for value in data if q1 - fence <= value <= q3 + fence] or data
     far_from_mean = sum(abs(value - mean) > deviation for value in data) if deviation else 0
     return {
-        "min": min(data),
-        "max": max(data),
+        "min": min(*data, whole),
+        "max": max(*data, whole, result.seconds.max if by_mean(result, *rivals) else 0),
         "mean": whole,
         "stddev": deviation,
         "rounds": len(data),

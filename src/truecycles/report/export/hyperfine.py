@@ -1,4 +1,4 @@
-"""Whole programs in hyperfine's three formats. As there, every figure is of the runs' elapsed times."""
+"""Whole programs in hyperfine's three formats."""
 
 import csv
 import io
@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections.abc import Callable, Mapping, Sequence
-from statistics import fmean, median, stdev
+from statistics import median, stdev
 from typing import Any
 
 from truecycles.report.document import Column, Verbatim
@@ -25,13 +25,13 @@ def entry(result: Result, parameters: Mapping[str, object]) -> Entry:
     own = {name: str(parameters[name]) for name in sorted(parameters)}
     return {
         "command": result.name,
-        "mean": fmean(times),
+        "mean": result.seconds.mean,
         "stddev": stdev(times) if len(times) > 1 else None,
         "median": median(times),
         "user": program.user_seconds,
         "system": program.system_seconds,
-        "min": min(times),
-        "max": max(times),
+        "min": result.seconds.min,
+        "max": result.seconds.max,
         "times": times,
         "exit_codes": [code if code >= 0 else 128 - code for code in program.exit_codes],
     } | ({"parameters": own} if own else {})

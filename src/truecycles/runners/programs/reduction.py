@@ -108,6 +108,7 @@ def reduce_runs(
         cycle_source="counted" if counted else "estimated",
         includes_kernel=includes_kernel if counted or any(counts.values()) else True,
         hz=clock.median if clock else None,
+        on_cpu=fmean(run.cpu_seconds for run in runs) / cost.value if cost.value > 0 else None,
         calls=calls,
         events=counts,
         reasons=reasons | ({"peak_memory": memory} if isinstance(memory, str) else {}),

@@ -85,5 +85,5 @@ def test_an_interval_over_processes_reaches_a_second_cluster():
 
 def test_a_table_says_what_its_intervals_cover(machine):
     runs = [timed(machine)[0] for _ in range(3)]
-    assert "intervals cover this run only" in conditions_text(runs)[0]
+    assert "intervals allow for other runs" in conditions_text(runs)[0]
     assert "intervals cover 3 processes" in conditions_text([pool_results(runs)])[0]
