@@ -30,6 +30,7 @@ SLOW_SECTIONS = [
     "constants",
     "intervals",
     "repeatable",
+    "agreement",
     "gate",
     "gate_suite",
     "gate_awkward",

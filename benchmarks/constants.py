@@ -41,10 +41,9 @@ CONSTANTS: dict[str, tuple[object, Callable[[cases.Machine], float]]] = {
     "SPECIALISED_CALLS": (1, cases.error_while_specialising),
     "LAYOUTS": (1e-9, cases.error_by_luck_in_layout),
     "_LONE_LEAD_SECONDS": (0, cases.error_alone_with_a_cold_start),
-    "PROBED_ROUNDS": (1, cases.seconds_for_a_pair),
     "EXACT_TURNS": (10**9, cases.turns_between_processes),
     "CALLS_BETWEEN_COLLECTIONS": (0, cases.error_with_few_calls_between_collections),
-    "STANDS_OUT": (0, cases.interval_beside_a_slow_neighbour),
+    "STRETCH_STANDS_OUT": (0, cases.interval_beside_a_slow_neighbour),
     "RARE_COSTS_MATTER": (math.inf, cases.error_with_an_expiring_cache),
     "SMALLEST_SPIKE_SECONDS": (0, cases.seconds_resting_for_brief_spikes),
     "FEWEST_SPIKES": (1, cases.seconds_resting_for_one_stall),
@@ -60,8 +59,6 @@ CONSTANTS: dict[str, tuple[object, Callable[[cases.Machine], float]]] = {
     "DOUBTFUL_SHARE": (math.inf, cases.error_with_a_cost_seen_only_at_first),
     "FEWEST_ROUNDS": (1, cases.interval_for_slow_calls),
     "MOST_HIDDEN": (0, cases.interval_beside_a_neighbour),
-    "LUCKY_ERRORS": (0, cases.undecided_by_a_lucky_tail),
-    "UNSIZED": (math.inf, cases.verdicts_on_too_few_spikes),
 }
 
 

@@ -31,19 +31,18 @@ class Machine(ScriptedMachine):
     def __init__(self, seed: int) -> None:
         super().__init__()
         self.noise = random.Random(seed)
-        self.start_cycles = self.since_rival = self.in_batch = self.rested = self.probe_seconds = 0
+        self.start_cycles = self.since_rival = self.in_batch = self.rested = 0
         self.user: object = None
 
     def read(self, call, *, probed, scheduled=True):
         self.in_batch, start = 0, self.start_cycles * self.noise.uniform(0.7, 1.3)
-        self.pause(self.probe_seconds * probed, rest=False)
         timed = call._replace(function=lambda *items: (self.spend(start), call.function(*items))[1])
         value, reading = super().read(timed, probed=probed, scheduled=scheduled)
         reading.ticks -= reading.ticks % self.timer_step
         return value, reading
 
-    def pause(self, seconds, rest=True):
-        self.rested += seconds * rest
+    def pause(self, seconds):
+        self.rested += seconds
         super().pause(seconds)
 
     def work(self, cycles: float, cost: Callable[[int], float] = lambda call: 1, spread: float = 0) -> Work:
@@ -286,25 +285,9 @@ def undecided_in_noise(m):
     return _change(m.work(6e5, spread=0.06), m.work(6e5, spread=0.06)).verdict == "inconclusive"
 
 
-def undecided_by_a_lucky_tail(m):
-    """One side's slower calls are slower still, as in an unlucky layout beside a neighbour."""
-    lucky, unlucky = m.work(1e5, spread=0.01), m.work(1e5, lambda _: 1 + (m.noise.random() < 0.012), 0.01)
-    return sum(_change(lucky, unlucky, budget=0.25).verdict != "same" for _ in range(5))
-
-
-def verdicts_on_too_few_spikes(m):
-    rare = m.work(6e5, lambda call: 1 + 1000 * (call % 1000 == 0))
-    return _change(m.work(3e4), rare, budget=1.5).verdict != "inconclusive"
-
-
 def seconds_for_slow_calls(m):
     _change(m.work(3e8), m.work(3e8), budget=0.5)
     return m.now()
-
-
-def seconds_for_a_pair(m):
-    m.probe_seconds = 50e-6
-    return 0.2 / _change(m.work(1e5), m.work(1e5), budget=0.2).pairs
 
 
 def seconds_resting_for_brief_spikes(m):

@@ -1,4 +1,4 @@
-"""A cost that comes once in many calls, and adds a tenth in all."""
+"""A cost that comes once in many calls, and adds a tenth in all, or just over the margin."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +23,14 @@ def uneven_work(period: int, extra: float) -> Callable[[], None]:
 
 
 def figures(repeats: int) -> Iterator[Figure]:
+    changes = [tc.compare(uneven_work(100, 0), uneven_work(100, 0.015)).changes[0] for _ in range(repeats)]
+    covered = sum(bool(change.ratio) and change.low <= 1.015 <= change.high for change in changes)
+    same, slower = (sum(change.verdict == each for change in changes) for each in ("same", "slower"))
+    value, met = (
+        f"{covered} of {repeats} covered; {slower} slower, {same} same",
+        covered >= 0.9 * repeats and not same,
+    )
+    yield Figure("Once in 100 calls", value, "truth: +1.5%", "90% covered, none the same", met)
     for period in 3, 30, 300:
         started = time.perf_counter()
         changes = [

@@ -75,7 +75,7 @@ def notebook(tmp_path_factory):
 def test_a_line_is_measured_with_the_notebooks_variables(notebook):
     output = notebook.run("%cycles --budget 0.01 spend(n)")
     cells = [cell.strip() for cell in output.text.splitlines()[2].split("|")]
-    assert cells[1:5] == ["`spend(n)`", "10.0 µs", "30,000", "30,000 to 30,000"]
+    assert cells[1:5] == ["`spend(n)`", "10.0 µs", "30,000", "28,800 to 31,200"]
     assert "<td>30,000</td>" in output.html
     assert output.html.count("<table>") == 1
     assert "estimated at 3.00 GHz" in output.html

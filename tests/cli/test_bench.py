@@ -37,12 +37,12 @@ def test_a_comparison_prints_a_markdown_table_and_a_verdict(bench):
     assert out.splitlines()[:8] == [
         "| benchmark        | mean time | mean cycles |     95% interval | median |    min |    max | histogram  |",  # noqa: E501
         "|:-----------------|----------:|------------:|-----------------:|-------:|-------:|-------:|:-----------|",
-        "| `spend(n)`       |   10.0 µs |      30,000 | 30,000 to 30,000 | 30,000 | 30,000 | 30,000 | █          |",  # noqa: E501
-        "| `spend(n * 1.5)` |   15.0 µs |      45,000 | 45,000 to 45,000 | 45,000 | 45,000 | 45,000 | █          |",  # noqa: E501
+        "| `spend(n)`       |   10.0 µs |      30,000 | 28,800 to 31,200 | 30,000 | 30,000 | 30,000 | █          |",  # noqa: E501
+        "| `spend(n * 1.5)` |   15.0 µs |      45,000 | 43,200 to 46,800 | 45,000 | 45,000 | 45,000 | █          |",  # noqa: E501
         "",
-        "- `spend(n * 1.5)` against `spend(n)` is slower: +50.00% in time (95% interval +50.00% to +50.00%)",
+        "- `spend(n * 1.5)` against `spend(n)` is slower: +50.00% in time (95% interval +44.12% to +56.12%)",
         "",
-        "Core cycles per call, estimated at 3.00 GHz; intervals cover this run only; GC on.",
+        "Core cycles per call, estimated at 3.00 GHz; intervals allow for other runs; GC on.",
     ]
 
 
@@ -129,7 +129,7 @@ def test_a_narrow_terminal_gets_every_figure_within_its_width(machine):
     print_record(tc.bench(partial(machine.spend, 3e4), budget=0.005), Console(file=file, width=40))
     table = file.getvalue().split("\n\n")[0]
     assert max(map(len, table.splitlines())) <= 40
-    assert table.count("30,000") == 6
+    assert (table.count("30,000"), "28,800 to 31,200" in table) == (4, True)
 
 
 def test_an_ascii_locale_gets_plain_ascii():

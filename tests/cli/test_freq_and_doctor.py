@@ -17,8 +17,9 @@ from truecycles.cli import main
 from truecycles.counters.clock.survey import CpuClock
 from truecycles.doctor import diagnosis, selftest
 from truecycles.doctor.registers import Register
-from truecycles.report import frequency
-from truecycles.report.doctor import print_checkup
+from truecycles.report import terminal
+from truecycles.report.content import frequency
+from truecycles.report.content.doctor import checkup_document
 
 
 def narrow_console():
@@ -51,7 +52,7 @@ def test_watching_ends_quietly_in_an_ascii_locale(ending, status):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as watcher:
         assert b"History" in watcher.stdout.readline()
-        assert b"\\" not in watcher.stdout.readline()
+        assert b"\\" not in watcher.stdout.readline() + watcher.stdout.readline()
         if ending == "interrupt":
             watcher.send_signal(signal.SIGINT)
             watcher.stdout.read()
@@ -71,14 +72,18 @@ def test_history_shows_the_clock_moving_in_a_narrow_terminal():
         [CpuClock(0, ghz * 1e9, None, None, "aperf/mperf", 0.5)] for ghz in [9] * 50 + [1, 1, 2, 3, 4, 8]
     ]
     console = narrow_console()
-    console.print(frequency.watched(rounds, 40, ascii_only=False))
-    assert console.file.getvalue().splitlines()[1].split() == ["0", "8.000", "50%", "aperf/mperf", "▁▁▂▃▄█"]
+    terminal.write(frequency.watched(rounds, 40), console)
+    assert "CPU 0 GHz 8.000 Busy 50% Source aperf/mperf History ▁▁▂▃▄█" in " ".join(
+        console.file.getvalue().split()
+    )
 
 
 def test_a_doubtful_probe_is_said_to_be():
     console = narrow_console()
-    console.print(frequency.snapshot([CpuClock(None, 0.0, 0.0, 0.0, "probe", None, "it is emulated")]))
-    console.print(frequency.watched([[CpuClock(None, 0.0, 0.0, 0.0, "probe", None)]], 40, ascii_only=True))
+    terminal.write(
+        frequency.snapshot([CpuClock(None, 0.0, 0.0, 0.0, "probe", None, "it is emulated")]), console
+    )
+    terminal.write(frequency.watched([[CpuClock(None, 0.0, 0.0, 0.0, "probe", None)]], 40), console)
     assert "Do not trust these figures: it is emulated." in " ".join(console.file.getvalue().split())
 
 
@@ -99,7 +104,7 @@ def test_doctor_loses_no_word_in_a_narrow_terminal(monkeypatch):
         diagnosis.check_up(), registers=[Register(0, 0x186, "event select 0", 0, "unused")]
     )
     console = narrow_console()
-    print_checkup(console, found)
+    terminal.write(checkup_document(found), console)
     squeezed = "".join(console.file.getvalue().split())
     for sentence in ["0x186 event select 0", *(s.remedy or s.route for s in found.sources.values())]:
         assert "".join(sentence.split()) in squeezed

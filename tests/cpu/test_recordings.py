@@ -19,7 +19,8 @@ import truecycles
 from truecycles.cpu import facts, recordings
 from truecycles.cpu.x86 import models
 from truecycles.errors import InputError
-from truecycles.report import processor as report
+from truecycles.report import terminal
+from truecycles.report.content.processor import processor_document
 
 CACHES = {(4, 0): cache_leaf(1, 1, 32, 8, 2), (4, 1): cache_leaf(2, 3, 1024, 16, 2)}
 CPUS = [x86_cpu(brand="XEON", edx=1 << 26, leaves=CACHES | topology_leaves(apic)) for apic in range(4)]
@@ -161,7 +162,7 @@ def check_usable(p, capsys, show):
     assert set(p.usable_features or []) <= set(p.features)
     p.supports("avx2")
     if show:
-        report.describe(p)
+        terminal.write(processor_document(p))
         assert capsys.readouterr().out.replace("\n", "").isprintable()
 
 

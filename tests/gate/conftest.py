@@ -25,7 +25,7 @@ def repository(project, monkeypatch, tmp_path):
     monkeypatch.setattr("truecycles.gate.schedule.PILOT_SECONDS", (0.005, 0.005))
     monkeypatch.setattr("truecycles.gate.pairs._LONGEST_SECONDS", 0)
     monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SECONDS", 0.001)
-    monkeypatch.setattr("truecycles.gate.profile_pass.SECONDS", 0.02)
+    monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 0.02)
     project.scratch = tmp_path / "scratch"
     project.scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(project.scratch))

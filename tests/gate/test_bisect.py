@@ -6,8 +6,8 @@ import pytest
 from support.gating import snapshot, work
 
 from truecycles.cli import main
-from truecycles.gate.lines import Line
 from truecycles.gate.messages import RunTest
+from truecycles.workers.worker import Worker
 
 LIBRARY = "src/library/__init__.py"
 
@@ -108,12 +108,12 @@ def test_ends_that_do_not_pass_are_never_called_no_slowdown(history, bisect):
 def test_a_commit_that_hangs_counts_as_slow(history, bisect, monkeypatch):
     commits = history(100, "import time\ndef work():\n    time.sleep(600)\n", 150)
 
-    def send(line, order, send=Line.send):
+    def send(worker, order, send=Worker.send):
         """Impatient only with the side that hangs, so that a busy machine does not matter."""
-        if isinstance(order, RunTest) and commits[2][:8] in line.tree.label:
-            line._timeout = 0.2
-        send(line, order)
+        if isinstance(order, RunTest) and commits[2][:8] in worker.subject.label:
+            worker.timeout = 0.2
+        send(worker, order)
 
-    monkeypatch.setattr(Line, "send", send)
+    monkeypatch.setattr(Worker, "send", send)
     status, found = bisect(commits[0], "HEAD")
     assert (status, found["culprit"], found["own"]["hung"]) == (0, commits[2], True)

@@ -22,7 +22,7 @@ def work():
 
 @pytest.fixture
 def slower(repository, monkeypatch):
-    monkeypatch.setattr("truecycles.gate.profile_pass.SECONDS", 0.4)
+    monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 0.4)
     repository.write("src/library/__init__.py", LIBRARY.format(steps=2000))
     repository.commit()
     repository.write("src/library/__init__.py", "import os" + LIBRARY.format(steps=30_000))

@@ -49,7 +49,7 @@ def test_the_real_schedule_of_looks(repository, gate, monkeypatch):
 @pytest.mark.parametrize("platform", ["forked", "spawned"])
 def test_a_slowdown_is_named_and_nothing_of_the_users_changes(repository, gate, monkeypatch, platform):
     if platform == "spawned":
-        monkeypatch.setattr("truecycles.gate.workers.Workers.fork_after", lambda *_: None)
+        monkeypatch.setattr("truecycles.gate.pool.WorkerPool.fork_after", lambda *_: None)
     repository.write("stashed.txt", "")
     repository.git("stash", "--include-untracked")
     repository.write("src/library/__init__.py", "from library.new import work\n")
@@ -146,16 +146,16 @@ def test_a_benchmark_that_one_side_cannot_run_is_named(repository, gate):
 
 
 def test_a_worker_that_hangs_is_named(repository, gate, monkeypatch):
-    from truecycles.gate.lines import Line
     from truecycles.gate.messages import RunTest
+    from truecycles.workers.worker import Worker
 
-    def send(line, order, send=Line.send):
+    def send(worker, order, send=Worker.send):
         """Impatient only with the side that hangs, so that a busy machine does not matter."""
-        if isinstance(order, RunTest) and "working" in line.tree.label:
-            line._timeout = 0.2
-        send(line, order)
+        if isinstance(order, RunTest) and "working" in worker.subject.label:
+            worker.timeout = 0.2
+        send(worker, order)
 
-    monkeypatch.setattr(Line, "send", send)
+    monkeypatch.setattr(Worker, "send", send)
     repository.write("src/library/__init__.py", "import time\ndef work():\n    time.sleep(600)\n")
     status, findings = gate()
     assert (status, "In the working tree, the worker hung" in findings["test_work"]["problem"]) == (3, True)

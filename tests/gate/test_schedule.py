@@ -7,16 +7,14 @@ from support.gating import verdicts, work
 
 from truecycles.cli import main
 from truecycles.gate import schedule
-from truecycles.results.findings import Finding
-from truecycles.stats.gating import Outlook
+from truecycles.trials.loop import Need, next_round
 
-OPEN = Finding(name="name", verdict="inconclusive")
-OUTLOOKS = {
-    "far": Outlook(OPEN, 500),
-    "near": Outlook(OPEN, 2),
-    "middling": Outlook(OPEN, 10),
-    "young": Outlook(OPEN, 1, owed=True),
-    "much slower": Outlook(OPEN, 500, owed=True, urgent=True),
+NEEDS = {
+    "far": Need(500, 1),
+    "near": Need(2, 1),
+    "middling": Need(10, 1),
+    "young": Need(1, 1, owed=True),
+    "much slower": Need(500, 1, owed=True, urgent=True),
 }
 
 
@@ -33,8 +31,7 @@ OUTLOOKS = {
     ],
 )
 def test_time_goes_where_it_buys_a_verdict(names, left, chosen):
-    outlooks = {name: OUTLOOKS[name] for name in names}
-    assert schedule.next_round(outlooks, dict.fromkeys(names, 1.0), left, 2) == chosen
+    assert next_round({name: NEEDS[name] for name in names}, left, 2) == chosen
 
 
 def test_jobs_divide_the_pilots_and_each_take_a_pair_of_the_rest():

@@ -1,4 +1,4 @@
-"""Workers, threads and children, on the real machine. These count what happened, not how fast."""
+"""Pool, threads and children, on the real machine. These count what happened, not how fast."""
 
 import os
 import platform

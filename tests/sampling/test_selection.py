@@ -24,21 +24,27 @@ def choose(monkeypatch):
     ("design", "alone", "shared"), [("Skylake", 6, 12), ("Zen 3", 4, 8), (None, 3, 6), ("Zen 4", 2.2, 3.5)]
 )
 def test_only_the_samples_that_had_the_core_alone_are_kept(choose, design, alone, shared):
-    wide = [alone if index % 10 == 0 else shared for index in range(600)]
+    wide = [alone if index % 100 < 12 else shared for index in range(1, 701)]
     rounds = choose(design, wide)
     assert not rounds.shared
-    assert selection.quietest([0.0] * 600, rounds.idle) == [cycles == alone for cycles in wide]
+    assert selection.quietest([0.0] * 700, rounds.idle) == [
+        set(wide[max(index - 1, 0) : index + 2]) == {alone} for index in range(700)
+    ]
 
 
 def test_rivals_keep_the_rounds_in_which_all_were_alone(choose):
-    rounds = choose("Skylake", [6, 6, 12, 12] * 100, [6, 12, 6, 12] * 100)
-    assert rounds == ([True, False, False, False] * 100, False)
+    rounds = choose("Skylake", [12, 6, 6, 6, 6, 12] * 100, [12, 6, 6, 6, 12, 6] * 100)
+    assert rounds == ([False, False, True, False, False, False] * 100, False)
 
 
 @pytest.mark.parametrize(("idle", "shared", "marked"), [(20, 600, True), (20, 15, False), (8, 4, True)])
 def test_too_few_idle_rounds_give_marked_figures_of_all(choose, idle, shared, marked):
     rounds = choose("Skylake", [6] * idle + [12] * shared)
     assert (rounds.shared, rounds.idle is None) == (marked, marked)
+
+
+def test_a_sibling_that_comes_and_goes_every_round_leaves_none_idle(choose):
+    assert choose("Skylake", [6, 6, 12] * 300) == (None, True)
 
 
 def test_an_interrupt_in_a_probe_marks_nothing(choose):

@@ -90,7 +90,7 @@ def test_a_costly_first_call_that_may_come_again_is_waited_for(machine):
     change = change_of(
         partial(machine.spend, 3e5), lambda: machine.spend(1e5 + 3e8 * (next(calls) % 3000 == 0))
     )
-    assert change.verdict == "inconclusive" or change.ratio == pytest.approx(2 / 3, rel=0.1)
+    assert (change.verdict, change.ratio) == ("faster", pytest.approx(2 / 3, rel=0.1))
 
 
 def test_a_clear_answer_takes_half_a_second_and_a_noisy_one_longer_unless_there_is_a_budget(machine):

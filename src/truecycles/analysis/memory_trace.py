@@ -1,7 +1,6 @@
 """Records every allocation through memray, which is imported only when a trace begins."""
 
 import importlib.util
-import os
 import sys
 import tempfile
 import threading
@@ -44,9 +43,9 @@ def traced(work: Callable[[], object], *, stacks: bool) -> Iterator[Any]:
         import memray
     except ImportError as error:
         raise InputError(f"{_NEEDS_EXTRA} Importing it failed: {error}") from None
-    with tempfile.TemporaryDirectory(prefix="truecycles-") as folder:
-        path = os.path.join(folder, "trace")
-        destination = memray.FileDestination(path, compress_on_exit=False)
+    with tempfile.TemporaryFile() as file:  # it has no name, so that nothing is left however we end
+        path = f"/dev/fd/{file.fileno()}"
+        destination = memray.FileDestination(path, overwrite=True, compress_on_exit=False)
         kind = memray.FileFormat.AGGREGATED_ALLOCATIONS if stacks else memray.FileFormat.ALL_ALLOCATIONS
         tracer, profiler, began = sys.gettrace(), sys.getprofile(), False
         try:
@@ -68,5 +67,6 @@ def traced(work: Callable[[], object], *, stacks: bool) -> Iterator[Any]:
                 sys.setprofile(profiler)
             elif hasattr(profiler, "enable"):  # cProfile's
                 profiler.enable()  # type: ignore[attr-defined]
+        file.seek(0)  # on macOS, opening that path shares the position
         with memray.FileReader(path) as reader:
             yield reader

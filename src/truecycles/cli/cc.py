@@ -10,18 +10,19 @@ from typing import Any
 from truecycles.analysis.callgrind import require_valgrind
 from truecycles.cli import bench, shared
 from truecycles.errors import InputError
-from truecycles.gate.c_files import add_build_options, is_chosen
+from truecycles.gate.suites.c.files import add_build_options, is_chosen
 from truecycles.options import Options
 from truecycles.results.naming import distinct
 from truecycles.results.records import Suite
 from truecycles.runners.benchmarking import simulator
 from truecycles.runners.compiled.compiling import DEFAULT_TIMEOUT, Compiled, compile
-from truecycles.runners.compiled.forks import BenchmarkFailed, fork_server
+from truecycles.runners.compiled.forks import fork_server
 from truecycles.runners.session import judge_rivals, measure
 from truecycles.runners.sweeping import Heat, check_sizes, measure_heats
 from truecycles.targets.building import DEFAULT_COMPILER
 from truecycles.text import printable
 from truecycles.validity import check_codes
+from truecycles.workers.worker import Lost
 
 _OPTIONS = ("per", "budget", "events", "cycles", "ignore", "memory", "simulate", "rounds", "batch", "warmup")
 
@@ -59,9 +60,9 @@ def run(arguments: argparse.Namespace) -> int:
                     sizes = arguments.sweep and check_sizes(arguments.sweep)
                     measured += [each.at_size(n) for each in group for n in sizes] if sizes else group
                     break
-                except BenchmarkFailed as failure:
+                except Lost as failure:
                     problems.append(str(failure))
-                    failed = failure.target
+                    failed = failure.subject
                     group = [t for t in group if (t.build, t.block) != (failed.build, failed.block)]
         if records:
             options = dataclasses.replace(options, simulate=simulate)

@@ -49,9 +49,10 @@ def run(arguments: argparse.Namespace) -> int:
         _print_json(processors[0].to_dict())
     else:
         from truecycles.counters.clock.tickrate import tick_rate
-        from truecycles.report import processor
+        from truecycles.report import terminal
+        from truecycles.report.content.processor import processor_document
 
-        processor.describe(processors[0], measured=None if files else tick_rate())
+        terminal.write(processor_document(processors[0], measured=None if files else tick_rate()))
     return 0
 
 
@@ -84,9 +85,11 @@ def _contrast(first: Processor, second: Processor, arguments: argparse.Namespace
         processors = {"first": first.to_dict(), "second": second.to_dict()}
         _print_json(processors | {"only_first": only_first, "only_second": only_second})
     else:
-        from truecycles.report import processor
+        from truecycles.report import terminal
+        from truecycles.report.content.processor import processors_document
 
-        processor.contrast((arguments.files[0], first, only_first), (arguments.files[1], second, only_second))
+        a, b = arguments.files
+        terminal.write(processors_document((a, first, only_first), (b, second, only_second)))
 
 
 def _print_json(data: Facts) -> None:

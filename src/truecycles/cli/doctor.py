@@ -16,8 +16,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         print(json.dumps(asdict(checkup), indent=2))
     else:
-        from truecycles.report.console import make_console
-        from truecycles.report.doctor import print_checkup
+        from truecycles.report import terminal
+        from truecycles.report.content.doctor import checkup_document
 
-        print_checkup(make_console(), checkup)
+        terminal.write(checkup_document(checkup))
     return 0

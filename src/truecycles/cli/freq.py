@@ -9,12 +9,14 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 
+from rich.console import Group
 from rich.live import Live
 
 from truecycles.counters.clock.survey import CpuClock, Survey
 from truecycles.errors import InputError
-from truecycles.report import frequency as report
+from truecycles.report import terminal
 from truecycles.report.console import make_console
+from truecycles.report.content import frequency as report
 
 _INTERVALS = (0.01, 3600)
 _ROUNDS_KEPT = 100
@@ -42,7 +44,7 @@ def run(arguments: argparse.Namespace) -> int:
         elif arguments.json:
             print(json.dumps(report.as_dict(next(rounds)), indent=2))
         else:
-            make_console().print(report.snapshot(next(rounds)))
+            terminal.write(report.snapshot(next(rounds)))
     return 0
 
 
@@ -64,7 +66,7 @@ def _watch(rounds: Iterable[list[CpuClock]], as_json: bool) -> None:
             if as_json:
                 print(json.dumps({"time": time.time(), **report.as_dict(clocks)}), flush=True)
                 continue
-            view = report.watched(list(history), console.width, console.options.ascii_only)
+            view = Group(*terminal.lines_of(report.watched(list(history), console.width), console))
             if console.is_interactive:
                 live.start()
                 live.update(view, refresh=True)

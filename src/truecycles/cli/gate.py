@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import importlib.util
 import json
 import sys
 import traceback
@@ -20,10 +19,10 @@ from truecycles.analysis.callgrind import require_valgrind
 from truecycles.analysis.memory_trace import require_memray
 from truecycles.cli import shared
 from truecycles.errors import InputError
-from truecycles.gate.c_files import names_c_files
+from truecycles.gate.request import Progress, Request
 from truecycles.gate.run import gate, record_of
 from truecycles.gate.schedule import DEFAULT_JOBS
-from truecycles.gate.sides import Progress, Request
+from truecycles.gate.suites.kinds import suite_for
 from truecycles.options import check_count, check_number
 from truecycles.report import markdown, terminal
 from truecycles.report.console import make_console
@@ -118,8 +117,7 @@ def request_from(arguments: argparse.Namespace) -> Request:
     shared.check_destination(arguments.save)
     if arguments.requirements and not arguments.install:
         raise InputError("--with needs --install, since your own environment is never changed")
-    if not (names_c_files(arguments.pytest) or importlib.util.find_spec("pytest")):
-        raise InputError("the gate runs pytest benchmarks, and pytest is not installed")
+    suite_for(arguments.pytest).check_arguments(arguments.pytest)
     return Request(
         threshold=arguments.threshold,
         metric=arguments.metric,

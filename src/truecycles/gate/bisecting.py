@@ -10,16 +10,17 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from truecycles.errors import InputError
-from truecycles.gate import git
-from truecycles.gate.janitor import Scratch
 from truecycles.gate.manager import Manager
+from truecycles.gate.passes.simulation import simulate_benchmarks
+from truecycles.gate.pool import WorkerPool
+from truecycles.gate.request import Progress, Request
 from truecycles.gate.run import judge_sides
-from truecycles.gate.sides import GateSide, Progress, Request, Unbuilt, Workshop
-from truecycles.gate.simulation_pass import simulate_benchmarks
-from truecycles.gate.workers import Workers
+from truecycles.gate.sides import git
+from truecycles.gate.sides.building import GateSide, SideBuilder, Unbuilt
 from truecycles.results.findings import Bisection, BisectStep, Finding, Metric
 from truecycles.stats.gating import Evidence, Outlook
 from truecycles.stats.intervals import Estimate
+from truecycles.workers.scratch import Scratch
 
 FEWEST_PAIRS, _MOST_PAIRS = 3, 24
 """For a step. After the most, it goes by its estimate."""
@@ -37,21 +38,21 @@ _Settled = Callable[[Estimate], bool]
 def bisect(good: str, bad: str, request: Request, progress: Progress) -> tuple[Bisection, Manager]:
     """The manager is that of all the benchmarks, bad against good."""
     with Scratch() as scratch:
-        workshop = Workshop(scratch, request, progress)
-        first, last = (git.find_commit(workshop.origin, revision) for revision in (good, bad))
-        if not git.line_between(workshop.origin, first, last):
+        builder = SideBuilder(scratch, request, progress)
+        first, last = (git.find_commit(builder.origin, revision) for revision in (good, bad))
+        if not git.line_between(builder.origin, first, last):
             raise InputError(f"{good} must be an ancestor of {bad}, with the history between them fetched")
-        ends = workshop.side(first, good, request.python), workshop.side(last, bad, request.python)
-        report, manager = judge_sides(workshop, *ends)
+        ends = builder.side(first, good, request.python), builder.side(last, bad, request.python)
+        report, manager = judge_sides(builder, *ends)
         found = Bisection(good=first, bad=last, outcome="inconclusive", gate=report)
         if report.verdict == "pass" and any(finding.verdict == "pass" for finding in report.findings):
             found = replace(found, outcome="no-slowdown")
         if slower := [f for f in report.findings if f.verdict == "regression" and f.decisive.ratio]:
-            search = _Search(workshop, manager, slower[0], dict(zip((first, last), ends, strict=True)))
+            search = _Search(builder, manager, slower[0], dict(zip((first, last), ends, strict=True)))
             found = search.conclude(found)
         commits = {first, last, *found.candidates, *(step.commit for step in found.steps)}
-        subjects = git.subjects(workshop.origin, commits)
-    return replace(found, subjects=subjects, seconds=round(time.monotonic() - workshop.started, 1)), manager
+        subjects = git.subjects(builder.origin, commits)
+    return replace(found, subjects=subjects, seconds=round(time.monotonic() - builder.started, 1)), manager
 
 
 class _Blame(NamedTuple):
@@ -96,11 +97,11 @@ class _Hung(Exception):
 
 class _Search:
     def __init__(
-        self, workshop: Workshop, first: Manager, finding: Finding, ends: dict[str, GateSide]
+        self, builder: SideBuilder, first: Manager, finding: Finding, ends: dict[str, GateSide]
     ) -> None:
-        self._workshop, self._finding, self._ends = workshop, finding, list(ends)
+        self._builder, self._finding, self._ends = builder, finding, list(ends)
         self._sides: dict[str, GateSide] = dict(ends)
-        self._metric = workshop.request.metric
+        self._metric = builder.request.metric
         self._skipped: set[str] = set()
         self._catalogue, used = first.catalogue, first.editions[finding.name]
         self._editions = sorted(first.catalogue.editions, key=lambda edition: edition != used)
@@ -121,7 +122,7 @@ class _Search:
         return replace(found, outcome=outcome, culprit=culprit, candidates=commits, own=own, steps=steps)
 
     def _blame(self, good: str, bad: str, size: float) -> _Blame:
-        line = git.line_between(self._workshop.origin, good, bad)
+        line = git.line_between(self._builder.origin, good, bad)
         low, high = self._cross(line, size / 2, lambda logs: logs.value)
         most = size * _CULPRITS_SHARE
         step = self._measure(line[low], line[high], _decides(most))
@@ -136,7 +137,7 @@ class _Search:
 
     def _blame_merged(self, before: str, merge: str, size: float) -> _Blame | None:
         """Go on in the branch that a merge brought in, if that has the slowdown by itself."""
-        origin, most = self._workshop.origin, size * _CULPRITS_SHARE
+        origin, most = self._builder.origin, size * _CULPRITS_SHARE
         for tip in git.git(origin, "rev-parse", f"{merge}^@").split():
             fork = git.fork_point(origin, before, tip)
             if (
@@ -192,11 +193,11 @@ class _Search:
         problem = None
         for edition in self._editions:
             catalogue = dataclasses.replace(self._catalogue, editions=[edition])
-            with closing(Workers(self._workshop, old, new)) as workers:
-                manager = Manager(self._workshop, workers, catalogue, [trial], f"{new.revision}: ")
+            with closing(WorkerPool(self._builder, old, new)) as pool:
+                manager = Manager(self._builder, pool, catalogue, [trial], f"{new.revision}: ")
                 manager.measure()
                 if self._metric == "instructions":
-                    simulate_benchmarks(manager, workers, functions=False)
+                    simulate_benchmarks(manager, pool, functions=False)
             finding = manager.findings.get(trial.name)
             if finding and manager.cases[trial.name].hung:
                 raise _Hung(finding.problem)
@@ -210,12 +211,12 @@ class _Search:
 
     def _side(self, commit: str) -> GateSide:
         if commit not in self._sides:
-            self._sides[commit] = self._workshop.side(commit, commit[:8], self._workshop.request.python)
+            self._sides[commit] = self._builder.side(commit, commit[:8], self._builder.request.python)
         return self._sides[commit]
 
     def _keep_only(self, *commits: str) -> None:
         for commit in self._sides.keys() - {*commits, *self._ends}:
-            self._workshop.discard(self._sides.pop(commit))
+            self._builder.discard(self._sides.pop(commit))
 
 
 def _is_sized(logs: Estimate) -> bool:

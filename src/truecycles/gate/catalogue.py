@@ -5,16 +5,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from truecycles.errors import InputError
-from truecycles.gate.c_files import functions_in
-from truecycles.gate.lines import Lost
 from truecycles.gate.messages import Collected
-from truecycles.gate.pairs import Pair
-from truecycles.gate.proof import Proof
+from truecycles.gate.pairs import Pair, told
+from truecycles.gate.pool import WorkerPool
 from truecycles.gate.renames import defines, find_renames
-from truecycles.gate.sides import GateSide, Workshop
-from truecycles.gate.trees import Tree, benchmark_files
-from truecycles.gate.workers import Workers
+from truecycles.gate.sides.building import GateSide, SideBuilder
+from truecycles.gate.sides.trees import Tree
 from truecycles.results.findings import Finding
+from truecycles.workers.worker import Lost
 
 
 class Edition(NamedTuple):
@@ -48,44 +46,35 @@ class Catalogue:
             _lend(side.tree, source, self.newest, self.shared, set(self.tests.values()))
 
 
-def discover(workshop: Workshop, workers: Workers) -> Catalogue:
-    workshop.progress("collecting the benchmarks")
-    old, new = (side.tree for side in workers.sides)
-    in_c = workshop.request.in_c
-    with workers.started(workers.sides) as lines:
-        pair = Pair(lines)
+def discover(builder: SideBuilder, pool: WorkerPool) -> Catalogue:
+    builder.progress("collecting the benchmarks")
+    old, new = (side.tree for side in pool.sides)
+    suite = pool.suite
+    with pool.started(pool.sides) as pair:
         try:
             today = pair.collected(1)
         except Lost as lost:
-            who = "the gate" if in_c else "pytest"
-            raise InputError(f"{who} could not collect the benchmarks {new.label}: {lost}") from None
+            raise InputError(
+                f"{suite.collector} could not collect the benchmarks {new.label}: {told(lost)}"
+            ) from None
         former = _collected(pair)
-    if in_c and (today.errors or not today.tests):
-        nothing = "the files after -- have no TC_BENCH block, or -k chose none"
-        raise InputError(f"{new.label}, {next(iter(today.errors.values()), nothing)}")
-
-    def shareable(modules: set[str]) -> set[str]:
-        if in_c:
-            return _only_benchmarks(old, new, modules, today.loaded.libraries)
-        return benchmark_files((old, new), modules, today.configuration)
-
     modules = set(today.tests.values())
-    shared = shareable(modules)
-    if not today.tests:
-        Proof(workshop, workers, shared).take(workers.sides[1], today.loaded)
-        raise InputError(_nothing_found(today, new))
+    shared = suite.shared_files(old, new, modules, today)
+    if refusal := suite.refusal(today, new):
+        pool.proof(shared).take(pool.sides[1], today.loaded)  # which may know the deeper cause
+        raise InputError(refusal)
     if not former and modules - old.files.keys():  # pytest may have been given a path that it lacks
         _lend(old, old, new, shared, modules)
-        with workers.started(workers.sides[:1]) as lines:
-            former = _collected(Pair(lines))
+        with pool.started(pool.sides[:1]) as pair:
+            former = _collected(pair)
     had = {name: file for name, file in former.tests.items() if file in old.files} if former else {}
     gone = {
         name: file for name, file in had.items() if name not in today.tests and not error_for(name, today)
     }
     added = {name: file for name, file in today.tests.items() if name not in had}
-    renames = find_renames(old, gone, new, added, (former or today).parameters | today.parameters)
+    renames = find_renames(suite, old, gone, new, added, (former or today).parameters | today.parameters)
     modules |= {had[name] for name in renames}
-    shared = shareable(modules)
+    shared = suite.shared_files(old, new, modules, today)
     unknown = [name for name in today.tests if not former or error_for(name, former)]
     differ = any(old.files.get(path) != new.files.get(path) for path in shared)
     failed = [(name, f"It cannot be collected {new.label}:\n{error}") for name, error in today.errors.items()]
@@ -124,19 +113,6 @@ def _changed_parameters(
             yield name, ", ".join(changes)
 
 
-def _only_benchmarks(old: Tree, new: Tree, files: set[str], inputs: list[str]) -> set[str]:
-    """The C files that hold none of the code under test, so that one version can run on both sides.
-
-    A file holds some if it is built from nothing else in the tree, or if a function in it has changed.
-    """
-    if not any(
-        path.startswith(f"{new.root}/") and path[len(f"{new.root}/") :] not in files for path in inputs
-    ):
-        return set()
-    both = files & old.files.keys() & new.files.keys()
-    return files - {f for f in both if functions_in(old.original(f))[1] - functions_in(new.original(f))[1]}
-
-
 def _lend(tree: Tree, source: Tree, newest: Tree, shared: set[str], modules: set[str]) -> None:
     """Modules that the source lacks come from the newest, since pytest's arguments may name them."""
     tree.borrow({path: newest if path in modules and path not in source.files else source for path in shared})
@@ -147,10 +123,3 @@ def _collected(pair: Pair) -> Collected | None:
         return pair.collected(0)
     except Lost:
         return None
-
-
-def _nothing_found(today: Collected, tree: Tree) -> str:
-    if today.errors:
-        name, error = next(iter(today.errors.items()))
-        return f"pytest could not collect {name} {tree.label}:\n{error}"
-    return "there are no benchmarks: pytest found no test that uses `benchmark`; name their files after --"

@@ -1,5 +1,6 @@
 """Runs rounds of pairs of workers on two sides, until each benchmark has its finding."""
 
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -10,12 +11,11 @@ from msgspec.structs import replace
 
 from truecycles.gate import schedule
 from truecycles.gate.catalogue import Catalogue, Edition, error_for
-from truecycles.gate.lines import Lost
 from truecycles.gate.messages import Collected, Finished, RunTest
-from truecycles.gate.pairs import Pair
-from truecycles.gate.proof import Proof, listed
-from truecycles.gate.sides import Workshop
-from truecycles.gate.workers import Workers
+from truecycles.gate.pairs import Pair, sentence, visit_each
+from truecycles.gate.pool import WorkerPool
+from truecycles.gate.sides.building import SideBuilder
+from truecycles.gate.sides.proof import listed
 from truecycles.results.findings import Finding, GateVerdict
 from truecycles.results.profiles import Profile
 from truecycles.results.records import Result
@@ -23,8 +23,10 @@ from truecycles.stats import gating
 from truecycles.stats.gating import Evidence, Outlook
 from truecycles.stats.stopping import Schedule
 from truecycles.stats.trials import Trial, log_ratio
+from truecycles.trials.loop import Need, repeat_trials
 from truecycles.trials.pacing import take_turns
 from truecycles.trials.pairing import Pairing
+from truecycles.workers.worker import Lost
 
 _ALONE_SECONDS = 0.1
 _LARGE_CHANGE = 0.1
@@ -62,8 +64,8 @@ class Case:
 class Manager:
     def __init__(
         self,
-        workshop: Workshop,
-        workers: Workers,
+        builder: SideBuilder,
+        pool: WorkerPool,
         catalogue: Catalogue,
         evidence: Iterable[Evidence],
         title: str = "",
@@ -78,17 +80,17 @@ class Manager:
         """With their stacks, which the findings leave out."""
         self.alone: dict[str, Result] = {}
         """The candidate's result for each that the baseline could not run, or that is not timed."""
-        self._workshop, self._workers, self.catalogue = workshop, workers, catalogue
-        self._request, self._title = workshop.request, title
-        self._proof = Proof(workshop, workers, catalogue.shared)
-        self._old, self._new = (side.tree for side in workers.sides)
+        self._builder, self._pool, self.catalogue = builder, pool, catalogue
+        self._request, self._title = builder.request, title
+        self._old, self._new = (side.tree for side in pool.sides)
         self._open: dict[str, Case] = {}
         self._unmeasured: list[str] = []
         self._lock = threading.Lock()
         """Jobs hold it for all but their talk with workers."""
         self._start_seconds = 0.0
-        workers.files, workers.aliases = catalogue.files, catalogue.renames
-        workers.fork_after(catalogue.plugins)
+        pool.files, pool.aliases = catalogue.files, catalogue.renames
+        pool.fork_after(catalogue.plugins)
+        self._proof = pool.proof(catalogue.shared)
 
     def measure(self) -> list[str]:
         """Returns the notes for the report."""
@@ -98,7 +100,7 @@ class Manager:
             self._open = {case.name: case for case in waiting if own or not case.skipped}
             if self._open:
                 self._edition = edition
-                self.catalogue.put(edition, self._workers.sides)
+                self.catalogue.put(edition, self._pool.sides)
                 self._proof.watch_pointers()
                 self._add_pairs()
             if edition.baseline is self.catalogue.newest:
@@ -114,27 +116,20 @@ class Manager:
 
         `visit` also gets the next name. Returns what became of each worker that was lost.
         """
-        lost = {}
+        problems, start = {}, functools.partial(self._pool.started, self._pool.sides)
+
+        def shown(pair: Pair, name: str, following: str | None) -> None:
+            self._builder.progress(title, names.index(name) / len(names))
+            visit(pair, name, following)
+
         for edition in self.catalogue.editions:
             waiting = [name for name in names if self.editions[name] == edition]
             if waiting and edition != self._edition:
                 self._edition = edition
-                self.catalogue.put(edition, self._workers.sides)
-            while waiting:
-                try:
-                    with self._workers.started(self._workers.sides) as lines:
-                        pair = Pair(lines)
-                        known = pair.collected(0).tests.keys() & pair.collected(1).tests.keys()
-                        while waiting:
-                            self._workshop.progress(title, 1 - len(waiting) / len(names))
-                            if waiting[0] in known:
-                                visit(pair, waiting[0], next(iter(waiting[1:]), None))
-                            else:
-                                lost[waiting[0]] = "It was not collected again."
-                            waiting.pop(0)
-                except Lost as error:
-                    lost[waiting.pop(0)] = error.sentence
-        return lost
+                self.catalogue.put(edition, self._pool.sides)
+            for name, lost in visit_each(waiting, start, shown).items():
+                problems[name] = sentence(lost) if lost else "It was not collected again."
+        return problems
 
     def _waiting(self) -> list[Case]:
         return [case for case in self.cases.values() if case.put_off and case.name not in self.findings]
@@ -159,23 +154,27 @@ class Manager:
             case.lone, case.collided, case.together = False, False, self._request.together
             self._begin(case)
         allowed = schedule.time_allowed(self._request.budget, len(self.cases))
-        while True:
-            cpus = schedule.cpus_for(self._request.jobs)
+        jobs = len(schedule.cpus_for(self._request.jobs))
+
+        def left() -> float:
             later = sum(case.name not in self._open for case in self._waiting())
-            spent = time.monotonic() - self._started
-            left = allowed * (1 - later / len(self.cases)) - spent - self._start_seconds
-            share = self._start_seconds / max(len(self._open), 1)
-            outlooks = {case: case.outlook for case in self._open.values()}
-            seconds = {case: case.seconds + share for case in outlooks}
-            if not (chosen := schedule.next_round(outlooks, seconds, left, len(cpus))):
-                break
-            self._run_round(chosen, cpus)
-            self._proof.check_pointers()
-        for case in outlooks:
-            finding, more = case.outlook.finding, case.evidence.pairs_to_decide(luck=0.5) * seconds[case]
-            self._close(
-                replace(finding, seconds_to_decide=more / len(cpus)) if finding.passes_at else finding
+            return (
+                allowed * (1 - later / len(self.cases))
+                - (time.monotonic() - self._started)
+                - self._start_seconds
             )
+
+        def needs() -> dict[Case, Need]:
+            share = self._start_seconds / max(len(self._open), 1)
+            return {
+                case: Need(case.outlook.wanted, case.seconds + share, case.outlook.owed, case.outlook.urgent)
+                for case in self._open.values()
+            }
+
+        repeat_trials(needs, self._run_round, left, jobs)
+        for case, need in needs().items():
+            finding, more = case.outlook.finding, case.evidence.pairs_to_decide(luck=0.5) * need.seconds
+            self._close(replace(finding, seconds_to_decide=more / jobs) if finding.passes_at else finding)
 
     def _begin(self, case: Case) -> None:
         """With its pilot, or with that again."""
@@ -185,20 +184,21 @@ class Manager:
         case.outlook = Outlook(Finding(name=case.name, verdict="inconclusive"), 1, owed=True)
         case.seconds = 0
 
-    def _run_round(self, chosen: list[Case], cpus: Sequence[int | None]) -> None:
+    def _run_round(self, chosen: list[Case]) -> None:
+        cpus = schedule.cpus_for(self._request.jobs)
         lone = [case for case in chosen if case.lone or case.pairing.needs_machine or len(cpus) == 1]
         others = [case for case in chosen if case not in lone]
         lists = schedule.shares(others, [case for case in others if not case.seconds], len(cpus))
-        with ThreadPoolExecutor(len(cpus)) as pool:
+        with ThreadPoolExecutor(len(cpus)) as threads:
             try:
                 jobs = [
-                    pool.submit(self._run_pair, cases, job, cpus[job], crowded=len(lists) > 1)
+                    threads.submit(self._run_pair, cases, job, cpus[job], crowded=len(lists) > 1)
                     for job, cases in enumerate(lists)
                 ]
                 for job in as_completed(jobs):
                     job.result()
             except BaseException:
-                self._workers.abort()
+                self._pool.abort()
                 raise
         if lone:
             self._run_pair(lone, 0, cpus[0], crowded=False)
@@ -207,12 +207,13 @@ class Manager:
                 case.outlook = case.evidence.outlook(len(self.cases) - len(self._unmeasured))
                 if not case.outlook.wanted:
                     self._close(case.outlook.finding)
+        self._proof.check_pointers()
 
     def _run_pair(self, cases: list[Case], job: int, cpu: int | None, *, crowded: bool) -> None:
         current = None
         try:
-            with self._workers.started(self._workers.sides, job) as lines:
-                pair = Pair(lines, len(cases), cpu)
+            with self._pool.started(self._pool.sides, job) as pair:
+                count = len(cases)
                 for index in 1, 0:
                     collected = pair.collected(index)
                     with self._lock:
@@ -226,9 +227,9 @@ class Manager:
                     with self._lock:
                         self._show_progress(current)
                     began, pairing = time.monotonic(), current.pairing
-                    trial, outcomes = pair.measure(current.name, following, pairing)
+                    trial, outcomes = pair.measure(current.name, following, pairing, count, cpu)
                     with self._lock:
-                        for side, outcome in zip(self._workers.sides, outcomes, strict=True):
+                        for side, outcome in zip(self._pool.sides, outcomes, strict=True):
                             self._proof.take(side, outcome.loaded)
                         if current.name in self._open and pairing is current.pairing:
                             self._take(current, trial, outcomes, time.monotonic() - began, crowded=crowded)
@@ -237,9 +238,9 @@ class Manager:
                 # A conftest file that cannot be imported ends pytest before it has collected anything.
                 for case in [current] if current else cases:
                     if case.name in self._open and not self._tries_alone(case, crowded and not lost.hung):
-                        case.hung = lost.hung and lost.tree is self._new
+                        case.hung = lost.hung and lost.subject is self._new
                         self._report(
-                            case, "failed", lost.sentence, None if current else lost.tree is self._new
+                            case, "failed", sentence(lost), None if current else lost.subject is self._new
                         )
 
     def _tries_alone(self, case: Case, crowded: bool) -> bool:
@@ -253,21 +254,20 @@ class Manager:
 
     def _try_alone(self, waiting: list[Case]) -> None:
         """The candidate must run what the baseline cannot. It is new if the baseline never had it."""
-        candidate, once = self._workers.sides[1], Schedule(looks=[_ALONE_SECONDS], room=_ALONE_SECONDS)
-        while waiting:
-            try:
-                with self._workers.started([candidate]) as (line,):
-                    tests = Pair([line]).collected(0).tests
-                    while waiting:
-                        if waiting[0].name in tests:
-                            line.send(RunTest(waiting[0].name, next((c.name for c in waiting[1:]), None)))
-                            self._take_alone(waiting[0], take_turns([line], [line.receive()], once)[1][0])
-                        waiting.pop(0)
-            except Lost as lost:
-                self._report(waiting.pop(0), "failed", lost.sentence)
+        once = Schedule(looks=[_ALONE_SECONDS], room=_ALONE_SECONDS)
+
+        def visit(pair: Pair, name: str, following: str | None) -> None:
+            (worker,) = pair.workers
+            worker.send(RunTest(name, following))
+            self._take_alone(self.cases[name], take_turns([worker], [worker.receive()], once)[1][0])
+
+        start = functools.partial(self._pool.started, self._pool.sides[1:])
+        for name, lost in visit_each([case.name for case in waiting], start, visit).items():
+            if lost:
+                self._report(self.cases[name], "failed", sentence(lost))
 
     def _take_alone(self, case: Case, outcome: Finished) -> None:
-        self._proof.take(self._workers.sides[1], outcome.loaded)
+        self._proof.take(self._pool.sides[1], outcome.loaded)
         assert case.put_off
         if outcome.failure:
             self._report(case, "failed", f"It fails {self._new.label}:\n{outcome.failure}")
@@ -283,10 +283,10 @@ class Manager:
         pairs = [len(each.evidence.pairs) for each in self._open.values()]
         left = sum(gating.FEWEST_PAIRS / (gating.FEWEST_PAIRS + count) for count in pairs)
         text = f"pair {len(case.evidence.pairs) + 1}, {len(pairs)} of {len(self.cases)} undecided"
-        self._workshop.progress(self._title + text, 1 - left / len(self.cases))
+        self._builder.progress(self._title + text, 1 - left / len(self.cases))
 
     def _drop_absent(self, cases: list[Case], collected: Collected, index: int, *, crowded: bool) -> None:
-        side = self._workers.sides[index]
+        side = self._pool.sides[index]
         self._proof.take(side, collected.loaded)
         for case in cases:
             if (

@@ -1,10 +1,15 @@
 """The gate's own messages to and from its workers, beside those of taking turns."""
 
+import os
+
 from msgspec import Struct
 
 from truecycles.results.records import Result
-from truecycles.stats.memory_gating import Weighing
-from truecycles.workers.protocol import TurnOrder, TurnReport
+from truecycles.stats.memory_gating import MemorySample
+from truecycles.workers.child import redirect
+
+UNTOLD = "<object>"
+"""In place of a parameter that can't be put in words."""
 
 
 class Brief(Struct, tag=True):
@@ -28,6 +33,13 @@ class Brief(Struct, tag=True):
     pair: int
     """How many came before. Compiled code takes its layout from this."""
 
+    def enter(self) -> None:
+        """In the worker: go to its folder, and print to its log."""
+        redirect(self.log, 1, 2)
+        os.makedirs(self.folder, exist_ok=True)
+        os.chdir(self.folder)
+        os.environ["PWD"] = self.folder
+
 
 class Loaded(Struct):
     """What a worker, or a child of it, has loaded since its last report."""
@@ -44,7 +56,7 @@ class Loaded(Struct):
 class RunTest(Struct, tag=True):
     test: str
     following: str | None
-    weigh: bool = False
+    memory: bool = False
     """Measure its memory, and take no turns."""
     count: bool = False
     """Under Callgrind: make the calls that are ordered, and end the test there."""
@@ -74,13 +86,9 @@ class Finished(Struct, tag=True):
     loaded: Loaded
     memory_only: bool = False
     wants_memory: bool | None = None
-    weighing: Weighing | str | None = None
+    memory: MemorySample | str | None = None
     """If ordered: the figures, or why there are none."""
 
 
-class Ended(Struct, tag=True):
-    status: int
-
-
-Order = Brief | RunTest | Leave | TurnOrder
-Report = Collected | Finished | Ended | TurnReport
+Order = Brief | RunTest | Leave
+Report = Collected | Finished

@@ -1,15 +1,12 @@
 """Matches the benchmarks of two revisions by their source, where their names differ."""
 
-import ast
 import functools
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import NamedTuple
 
-from truecycles.gate.c_files import functions_in
-from truecycles.gate.parameters import UNKNOWN
-from truecycles.gate.trees import Tree
-from truecycles.targets.building import SUFFIXES
+from truecycles.gate.messages import UNTOLD
+from truecycles.gate.sides.trees import Tree
+from truecycles.gate.suites.base import BenchmarkSuite
 
 
 class _Identity(NamedTuple):
@@ -32,10 +29,15 @@ _LIKENESSES: list[Callable[[_Identity], object]] = [
 
 
 def find_renames(
-    old: Tree, gone: dict[str, str], new: Tree, added: dict[str, str], values: Mapping[str, dict[str, str]]
+    suite: BenchmarkSuite,
+    old: Tree,
+    gone: dict[str, str],
+    new: Tree,
+    added: dict[str, str],
+    values: Mapping[str, dict[str, str]],
 ) -> dict[str, str]:
     """The added name for each that is gone and has one. Both give the file of each name."""
-    read = functools.cache(_bodies)
+    read = functools.cache(suite.bodies)
     before, after = (
         {
             name: _identity(name, read(tree.original(file)), values.get(name, {}))
@@ -64,24 +66,5 @@ def defines(tree: Tree, name: str, file: str) -> bool:
 
 def _identity(name: str, bodies: dict[str, str], values: dict[str, str]) -> _Identity:
     path, _, parameters = name.partition("::")[2].partition("[")
-    told = () if any(UNKNOWN in value for value in values.values()) else tuple(values.values())
+    told = () if any(UNTOLD in value for value in values.values()) else tuple(values.values())
     return _Identity(path.rpartition("::")[2], parameters, bodies.get(path), told)
-
-
-def _bodies(file: Path) -> dict[str, str]:
-    """Each function's statements without the docstring, by its part of a test's id."""
-    if file.suffix in SUFFIXES:
-        return functions_in(file)[0]
-    try:
-        scopes: list[tuple[str, ast.AST]] = [("", ast.parse(file.read_bytes()))]
-    except (OSError, SyntaxError, ValueError):
-        return {}
-    bodies = {}
-    for prefix, scope in scopes:
-        for node in ast.iter_child_nodes(scope):
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                statements = node.body[ast.get_docstring(node) is not None :]
-                bodies[prefix + node.name] = "".join(map(ast.dump, statements))
-            else:
-                scopes.append((f"{prefix}{node.name}::" if isinstance(node, ast.ClassDef) else prefix, node))
-    return bodies

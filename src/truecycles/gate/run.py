@@ -6,20 +6,21 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from truecycles.errors import InputError
-from truecycles.gate import git
 from truecycles.gate.catalogue import discover
-from truecycles.gate.janitor import Scratch
 from truecycles.gate.manager import Manager
-from truecycles.gate.memory_pass import judge_memory
-from truecycles.gate.profile_pass import explain_regressions
-from truecycles.gate.sides import GateSide, Progress, Request, Workshop
-from truecycles.gate.simulation_pass import simulate_benchmarks
-from truecycles.gate.workers import Workers
+from truecycles.gate.passes.memory import judge_memory
+from truecycles.gate.passes.profiles import explain_regressions
+from truecycles.gate.passes.simulation import simulate_benchmarks
+from truecycles.gate.pool import WorkerPool
+from truecycles.gate.request import Progress, Request
+from truecycles.gate.sides import git
+from truecycles.gate.sides.building import GateSide, SideBuilder
 from truecycles.results.findings import Finding, GateRecord, GateReport
 from truecycles.results.provenance import source_text, with_commit
 from truecycles.results.records import Comparison, Result
 from truecycles.stats.gating import Evidence
 from truecycles.stats.memory_gating import worsened
+from truecycles.workers.scratch import Scratch
 
 _ORDER = ("regression", "improved", "failed", "missing", "inconclusive", "new", "pass")
 
@@ -29,24 +30,24 @@ def gate(
 ) -> tuple[GateReport, Manager]:
     """With no candidate, it is the working tree."""
     with Scratch() as scratch:
-        workshop = Workshop(scratch, request, progress)
-        commit = git.find_commit(workshop.origin, revision)
-        newer = None if candidate is None else git.find_commit(workshop.origin, candidate)
-        old = workshop.side(commit, revision, request.base_python)
-        return judge_sides(workshop, old, workshop.side(newer, candidate, request.python))
+        builder = SideBuilder(scratch, request, progress)
+        commit = git.find_commit(builder.origin, revision)
+        newer = None if candidate is None else git.find_commit(builder.origin, candidate)
+        old = builder.side(commit, revision, request.base_python)
+        return judge_sides(builder, old, builder.side(newer, candidate, request.python))
 
 
-def judge_sides(workshop: Workshop, old: GateSide, new: GateSide) -> tuple[GateReport, Manager]:
-    threshold = workshop.request.threshold
-    with closing(Workers(workshop, old, new)) as workers:
-        catalogue = discover(workshop, workers)
-        evidence = (Evidence(name, threshold, workshop.request.metric) for name in catalogue.tests)
-        manager = Manager(workshop, workers, catalogue, evidence)
+def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[GateReport, Manager]:
+    threshold = builder.request.threshold
+    with closing(WorkerPool(builder, old, new)) as pool:
+        catalogue = discover(builder, pool)
+        evidence = (Evidence(name, threshold, builder.request.metric) for name in catalogue.tests)
+        manager = Manager(builder, pool, catalogue, evidence)
         notes = manager.measure()
-        if workshop.request.counts_instructions:
-            notes += simulate_benchmarks(manager, workers, functions=workshop.request.explain)
-        judge_memory(manager, workshop.request)
-        if workshop.request.explain and workshop.request.metric != "instructions":
+        if builder.request.counts_instructions:
+            notes += simulate_benchmarks(manager, pool, functions=builder.request.explain)
+        judge_memory(manager, builder.request)
+        if builder.request.explain and builder.request.metric != "instructions":
             notes += explain_regressions(manager, (old.tree.root, new.tree.root))
     for name, change in catalogue.resized.items():
         if name in manager.findings and manager.findings[name].pairs:
@@ -63,10 +64,10 @@ def judge_sides(workshop: Workshop, old: GateSide, new: GateSide) -> tuple[GateR
         candidate=new.revision,
         candidate_commit=new.tree.commit,
         threshold=threshold,
-        metric=workshop.request.metric,
+        metric=builder.request.metric,
         findings=sorted(findings, key=_importance),
         notes=notes,
-        seconds=round(time.monotonic() - workshop.started, 1),
+        seconds=round(time.monotonic() - builder.started, 1),
         cycles=source_text(results) if results else None,
         machine=results[0].machine if results else None,
         base_python=pairs[0][0].machine.python if pairs else None,

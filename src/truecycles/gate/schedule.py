@@ -1,12 +1,11 @@
-"""Which benchmarks get the next pairs, and on which CPUs."""
+"""How much time the gate's benchmarks get, and on which CPUs."""
 
 import os
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 from truecycles.cpu import sysfs
-from truecycles.stats.gating import Outlook
 from truecycles.trials.pairing import LONGEST_LOOP_SECONDS
 
 T = TypeVar("T")
@@ -33,22 +32,6 @@ def pilot_seconds(budget: float | None, benchmarks: int) -> float:
 def longest_loop(budget: float | None, benchmarks: int) -> float:
     """For one side of a pair. Six pairs of such loops and their long turns may take twice the allowance."""
     return min(LONGEST_LOOP_SECONDS, time_allowed(budget, benchmarks) / benchmarks / 12)
-
-
-def next_round(outlooks: Mapping[T, Outlook], seconds: Mapping[T, float], left: float, jobs: int) -> list[T]:
-    """Of unsettled benchmarks, in their order. `seconds` is what a pair of each takes, and `left` the time.
-
-    One is left out once the pairs that it wants no longer fit, even with all of the time to itself.
-    """
-    chosen = {each for each, outlook in outlooks.items() if outlook.owed}
-    if not (chosen and all(outlooks[each].urgent for each in chosen)):
-        room = left - sum(seconds[each] for each in chosen)
-        costs = {each: outlooks[each].wanted * seconds[each] / jobs for each in outlooks.keys() - chosen}
-        for each in sorted(costs, key=costs.__getitem__):
-            if costs[each] <= left and seconds[each] <= room:
-                chosen.add(each)
-                room -= seconds[each]
-    return [each for each in outlooks if each in chosen]
 
 
 def shares(benchmarks: Sequence[T], new: Sequence[T], jobs: int) -> list[list[T]]:

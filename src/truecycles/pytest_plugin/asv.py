@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from truecycles.gate import asv_suites
-from truecycles.gate.asv_suites import AsvBenchmark, AsvCall
-from truecycles.gate.pytest_link import MEMORY_ONLY
+from truecycles.gate.suites.pytest import asv as asv_suites
+from truecycles.gate.suites.pytest.asv import AsvBenchmark, AsvCall
+from truecycles.gate.suites.pytest.link import MEMORY_ONLY
 
 if TYPE_CHECKING:
     from truecycles.pytest_plugin.fixture import Benchmark

@@ -14,7 +14,7 @@ from truecycles.analysis.memory import EXACT_COUNT, without_memory
 from truecycles.analysis.simulation import without_counts
 from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
-from truecycles.gate.asv_suites import takes_nothing
+from truecycles.gate.suites.pytest.asv import takes_nothing
 from truecycles.options import Options, check_number, parse_percentage
 from truecycles.results.labels import encodable
 from truecycles.results.records import BenchmarkTest, Comparison, Result, attach

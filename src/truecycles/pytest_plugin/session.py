@@ -12,7 +12,7 @@ import pytest
 
 from truecycles.analysis.callgrind import valgrind_missing
 from truecycles.analysis.memory_trace import memray_missing
-from truecycles.gate.pytest_link import LINK, MEMORY_ONLY, is_benchmark, is_marked, uses_fixture
+from truecycles.gate.suites.pytest.link import LINK, MEMORY_ONLY, is_benchmark, is_marked, uses_fixture
 from truecycles.pytest_plugin.asv import AsvFile, AsvFinder
 from truecycles.pytest_plugin.codspeed import measured_whole
 

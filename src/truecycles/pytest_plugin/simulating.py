@@ -23,7 +23,7 @@ def with_session_counts(
     reason = _STOPPED if stopped else valgrind_missing()
     outcomes: Mapping[str, Result | str] = {}
     if timings and not reason:
-        from truecycles.gate.simulated_tests import count_session
+        from truecycles.gate.passes.counting import count_session
 
         if reporter := config.pluginmanager.get_plugin("terminalreporter"):
             reporter.write_line(f"\ntruecycles: counting {len(timings)} under Valgrind", flush=True)

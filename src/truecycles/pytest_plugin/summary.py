@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from truecycles.errors import InputError
-from truecycles.gate.git import commit_info
+from truecycles.gate.sides.git import commit_info
 from truecycles.pytest_plugin.history import History, breaches
 from truecycles.pytest_plugin.tables import tables
 from truecycles.report.content.contrast import contrast_document

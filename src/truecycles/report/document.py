@@ -70,6 +70,15 @@ class Table(NamedTuple):
     """If given, Markdown shows only these words of ours until the reader opens the table."""
 
 
+class Fields(NamedTuple):
+    """Facts, each a row of a label and its values, which may be long."""
+
+    rows: Sequence[Sequence[str]]
+
+    def as_table(self) -> Table:
+        return Table([Column("", cells, "text") for cells in zip(*self.rows, strict=True)])
+
+
 class Listing(NamedTuple):
     """Lines whose spacing matters."""
 
@@ -131,5 +140,5 @@ class FlameGraph(NamedTuple):
     differential: bool
 
 
-Block = Note | Table | Listing | Gallery | FlameGraph
+Block = Note | Table | Fields | Listing | Gallery | FlameGraph
 Document = list[Block]

@@ -10,6 +10,7 @@ from truecycles.report.document import (
     Chart,
     Column,
     Document,
+    Fields,
     FlameGraph,
     Listing,
     Note,
@@ -53,8 +54,8 @@ def _block(block: Block, draw: Draw | None) -> str:
         text = "".join(map(inline, block.parts))
         text = f"<small>{text}</small>" if block.role == "footnote" else text
         return f'<p class="{block.role} {_verdicts(block.parts)}">{text}</p>\n'
-    if isinstance(block, Table):
-        return _table(block, charts=bool(draw))
+    if isinstance(block, Table | Fields):
+        return _table(block.as_table() if isinstance(block, Fields) else block, charts=bool(draw))
     if isinstance(block, Listing):
         return (
             "" if draw and block.sketch else "<pre>" + escape(printable(block.text, keep="\n\t")) + "</pre>\n"

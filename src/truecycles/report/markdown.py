@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from truecycles.report.document import Document, FlameGraph, Gallery, Listing, Note, Ruling, Table, Verbatim
+from truecycles.report.document import (
+    Document,
+    Fields,
+    FlameGraph,
+    Gallery,
+    Listing,
+    Note,
+    Ruling,
+    Table,
+    Verbatim,
+)
 from truecycles.text import printable
 
 _MARKUP = str.maketrans({mark: f"\\{mark}" for mark in "\\`*_[]<>&#~$@!"})
@@ -34,7 +44,7 @@ def write(document: Document) -> str:
 
 
 def lay_out(
-    document: Document, escape: Callable[[str], str], tabulate: Callable[[Table], list[OutputLine]]
+    document: Document, escape: Callable[[str], str], tabulate: Callable[[Table | Fields], list[OutputLine]]
 ) -> Iterator[OutputLine]:
     """Blocks have an empty line between them, except list items or footnotes that follow their like."""
     previous = None
@@ -78,7 +88,8 @@ def table_lines(table: Table, escape: Callable[[str], str] = str) -> list[Output
     return [OutputLine("" if number else "header", [f"|{'|'.join(row)}|"]) for number, row in rows]
 
 
-def _tabulate(table: Table) -> list[OutputLine]:
+def _tabulate(table: Table | Fields) -> list[OutputLine]:
+    table = table.as_table() if isinstance(table, Fields) else table
     lines = table_lines(table, _escaped)
     opening, closing = f"<details><summary>{table.folded}</summary>\n", "\n</details>"
     return [OutputLine("", [opening]), *lines, OutputLine("", [closing])] if table.folded else lines

@@ -1,6 +1,9 @@
 """Writes a document to the terminal: Markdown's layout, in colour and without escapes in prose."""
 
 import io
+import itertools
+import textwrap
+from collections.abc import Iterator
 from functools import partial
 
 from rich.cells import cell_len
@@ -9,7 +12,7 @@ from rich.text import Text
 
 from truecycles.report.console import make_console
 from truecycles.report.content.records import record_document
-from truecycles.report.document import BARS, Document, Ruling, Table, Verbatim
+from truecycles.report.document import BARS, Document, Fields, Ruling, Table, Verbatim
 from truecycles.report.markdown import OutputLine, inline, lay_out, table_lines
 from truecycles.results.records import Record
 
@@ -22,13 +25,22 @@ _COLOURS = {
     "faster": "green",
     "pass": "green",
     "inconclusive": "yellow",
+    "ok": "green",
+    "no": "red",
+    "!": "yellow",
 }
+_WIDEST_FIELDS = 110
 _ASCII = str.maketrans("µ×" + BARS, "ux .:-=+*%#")
 
 
 def write(document: Document, console: Console | None = None) -> None:
     """Lines are left for the terminal to wrap, so that each is copied whole."""
     console = console or make_console()
+    for line in lines_of(document, console):
+        console.print(line, soft_wrap=True)
+
+
+def lines_of(document: Document, console: Console) -> Iterator[Text]:
     for role, parts in lay_out(document, str, partial(_fitted, width=console.width)):
         line = Text(style=_STYLES.get(role, ""))
         for part in parts:
@@ -36,7 +48,7 @@ def write(document: Document, console: Console | None = None) -> None:
             line.append(part.translate(_ASCII) if console.options.ascii_only else part, style)
         if role == "warning":
             line.highlight_regex(r"(?<=^- )Warning \S+\)", "yellow")
-        console.print(line, soft_wrap=True)
+        yield line
 
 
 def as_text(document: Document) -> str:
@@ -54,8 +66,24 @@ def record_text(record: Record) -> str:
     return as_text(record_document(record))
 
 
-def _fitted(table: Table, width: int) -> list[OutputLine]:
+def _wrapped(fields: Fields, width: int) -> list[OutputLine]:
+    """Aligned columns, in which long values wrap."""
+    labels, *values = ([inline(cell) for cell in column] for column in zip(*fields.rows, strict=True))
+    margin = max(map(cell_len, labels)) + 2
+    room = max((min(width, _WIDEST_FIELDS) - margin + 2) // len(values) - 2, 10)
+    lines = []
+    for label, *cells in zip(labels, *values, strict=True):
+        columns = [textwrap.wrap(cell, room, break_on_hyphens=False) or [""] for cell in cells]
+        for start, *pieces in itertools.zip_longest([label], *columns, fillvalue=""):
+            rest = " " * (margin - cell_len(start)) + "  ".join(piece.ljust(room) for piece in pieces)
+            lines.append(OutputLine("", [start, rest.rstrip()]))
+    return lines
+
+
+def _fitted(table: Table | Fields, width: int) -> list[OutputLine]:
     """A Markdown table, or a block for each row where the terminal is too narrow for that."""
+    if isinstance(table, Fields):
+        return _wrapped(table, width)
     lines = table_lines(table)
     if cell_len(lines[0].parts[0]) <= width:
         return lines

@@ -12,7 +12,7 @@ from truecycles.options import Code, Options, check_margin, check_number
 from truecycles.results.profiles import OwnTimes, Profile
 from truecycles.results.records import Comparison, Explanation, Result, results_of
 from truecycles.runners.benchmarking import make_options, simulator
-from truecycles.runners.session import find_apart, judge_rivals, measure, with_targets
+from truecycles.runners.session import find_remote, judge_rivals, measure, with_targets
 from truecycles.sampling.sampler import Sampler
 from truecycles.stats.attribution import attribute
 from truecycles.stats.stopping import Schedule
@@ -103,9 +103,9 @@ def _in_processes(
 
 
 def _sample(targets: Sequence[Target], options: Options, budget: float, started: float) -> list[OwnTimes]:
-    if apart := find_apart(targets):
+    if remote := find_remote(targets):
         left = budget * (1 - _RESERVED_SHARE) - (time.monotonic() - started)
-        return apart.profile(targets, options, max(left, _LEAST_SAMPLING_SHARE * budget))
+        return remote.profile(targets, options, max(left, _LEAST_SAMPLING_SHARE * budget))
     with profilers(targets, options, budget) as sides:
         left = budget * (1 - _RESERVED_SHARE) - (time.monotonic() - started)
         seconds = max(left, _LEAST_SAMPLING_SHARE * budget)

@@ -2,12 +2,10 @@
 
 import dataclasses
 import json
+import math
 import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -19,27 +17,28 @@ from truecycles.options import Options
 from truecycles.results.records import Comparison, Result
 from truecycles.runners.judging import compared
 from truecycles.runners.session import target_names
-from truecycles.runners.workers.jobs import Done, Failed, Job
-from truecycles.stats.memory_change import pool_memory, with_memory_changes
-from truecycles.stats.pooling import pool_results
+from truecycles.runners.workers import statements as statement_worker
+from truecycles.stats.memory_change import with_memory_changes
+from truecycles.stats.pooling import pool_sides
 from truecycles.stats.trials import Trial, observed, trusted, typical_ratio, usual_method
-from truecycles.trials.pacing import Worker
+from truecycles.trials.loop import Need, repeat_trial
 from truecycles.trials.pairing import LONGEST_LOOP_SECONDS, Pairing
 from truecycles.validity.checks import RESULTS_DIFFER
 from truecycles.validity.transfer import always_differ
-from truecycles.workers.protocol import TurnReport, last_output, pipes_for_workers, python_command
+from truecycles.workers.protocol import Done, python_command
+from truecycles.workers.scratch import Scratch
+from truecycles.workers.worker import Worker, end_workers, start_workers
 
-_WORKER = "truecycles.runners.workers.statements"
 _DEFAULT_SECONDS = 0.8
 """For each set of rivals."""
 
 _Conductor = Callable[[Sequence[Worker], Sequence[Any]], tuple[Trial | None, list[Any]]]
+_Take = Callable[[_Conductor | None], tuple[Trial | None, list[Done]]]
 
 
 def bench_in_processes(statement: object, options: Options, names: Sequence[str] | None) -> Result:
     names = target_names(names, _checked([statement], options))
-    parts = [_run_set([statement], options)[1][0].result for _ in range(options.processes)]
-    return _pooled(parts, names[0])
+    return _pooled(_sets([statement], options, lambda take: take(None)[1]), names)[0]
 
 
 def compare_in_processes(
@@ -50,20 +49,23 @@ def compare_in_processes(
     seconds = (options.budget or _DEFAULT_SECONDS) / len(statements)
     longest = seconds if options.budget else LONGEST_LOOP_SECONDS
     pairing = Pairing(trials, seconds / 2, together=options.together, longest=longest)
-    sets: list[list[Done]] = []
-    while len(sets) < options.processes:
+
+    def paired(take: _Take) -> list[Done] | None:
+        nonlocal pairing
         try:
-            trial, done = _run_set(statements, options, partial(pairing.run, seconds=seconds))
+            trial, done = take(partial(pairing.run, seconds=seconds))
         except InputError:
             if not pairing.overlapped:
                 raise
             # Rivals that run at once can collide on a fixed file or port.
             pairing = Pairing(trials, seconds / 2, together=False, longest=longest)
-            continue
+            return None
         assert trial
         trials.append(trial)
-        sets.append(done)
-    results = [_pooled([done[index].result for done in sets], name) for index, name in enumerate(names)]
+        return done
+
+    sets = _sets(statements, options, paired)
+    results = _pooled(sets, names)
     values = [[done[index].value for done in sets] for index in range(len(names))]
     for index, result in enumerate(results):
         if RESULTS_DIFFER.code not in options.ignore and always_differ(values[0], values[index]):
@@ -92,50 +94,49 @@ def _checked(statements: Sequence[Any], options: Options) -> list[str]:
     return [statement.strip() for statement in statements]
 
 
-def _pooled(parts: Sequence[Result], name: str) -> Result:
-    pooled = pool_results([replace(part, name=name) for part in parts])
-    return replace(pooled, memory=pool_memory([part.memory for part in parts]))
+def _pooled(sets: Sequence[Sequence[Done]], names: Sequence[str]) -> list[Result]:
+    sides = [[replace(done[side].result, name=name) for done in sets] for side, name in enumerate(names)]
+    return pool_sides(sides)
+
+
+def _sets(
+    statements: Sequence[object], options: Options, trial: Callable[[_Take], list[Done] | None]
+) -> list[list[Done]]:
+    """What each set of workers reported at its end. `trial` conducts one, and may discard it."""
+    sets: list[list[Done]] = []
+    with Scratch() as scratch:
+        take = partial(_run_set, scratch, statements, options)
+        repeat_trial(
+            lambda: Need(owed=len(sets) < options.processes), lambda: sets.extend(filter(None, [trial(take)]))
+        )
+    return sets
 
 
 def _run_set(
-    statements: Sequence[object], options: Options, run: _Conductor | None = None
+    scratch: Scratch, statements: Sequence[object], options: Options, run: _Conductor | None
 ) -> tuple[Trial | None, list[Done]]:
     """A lone statement's worker measures it by itself."""
     budget = options.budget or (_DEFAULT_SECONDS if run else None)
     fields = json.dumps(dataclasses.asdict(options) | {"processes": 1, "budget": budget}, default=float)
-    path = [os.fspath(entry) for entry in sys.path]
-    with ExitStack() as stack:
-        workers, reports = [], []
-        for index in range(len(statements)):  # one after the other, as a setup may not run twice at once
-            workers.append(worker := _StatementWorker(stack))
-            worker.send(Job(json.dumps(statements), index, fields, path))
-            reports.append(worker.receive())
-        return run(workers, reports) if run else (None, reports)
-
-
-class _StatementWorker:
-    def __init__(self, stack: ExitStack) -> None:
-        self._errors = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        with pipes_for_workers(1, TurnReport | Done | Failed) as ((self._pipes,), arguments, options):
-            stack.callback(self._pipes.close)
-            command = [*python_command(_WORKER), *arguments]
-            self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stderr=self._errors, **options
+    workers: list[Worker] = []
+    try:
+        reports = []
+        for side, statement in enumerate(
+            statements
+        ):  # one after the other, as a setup may not run twice at once
+            (log := scratch.folder / f"{side}.log").write_bytes(b"")
+            workers += start_workers(
+                scratch, python_command(statement_worker.__name__), Done, [log], stdout=None
             )
-        stack.push(self._end)
-        self.send = self._pipes.send
-
-    def receive(self) -> Any:
-        report = self._pipes.receive()
-        if isinstance(report, Failed):
-            raise InputError(f"a measuring process ended with status 2:\n{report.message.strip()}")
-        if report is None:
-            status = self._process.wait()
-            message = last_output(self._errors)
-            raise InputError(f"a measuring process ended with status {status}:\n{message}")
-        return report
-
-    def _end(self, error: type[BaseException] | None, *_: object) -> None:
-        if error:
-            self._process.kill()
-        self._process.wait()
+            workers[-1].name = "a measuring process"
+            job = statement_worker.Job(
+                json.dumps(statement), fields, list(map(os.fspath, sys.path)), bool(run)
+            )
+            workers[-1].send(job)
+            reports.append(workers[-1].receive())
+        outcome = run(workers, reports) if run else (None, reports)
+        for worker in workers:
+            worker.join(math.inf)
+        return outcome
+    finally:
+        end_workers(scratch, workers)

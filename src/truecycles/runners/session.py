@@ -52,7 +52,7 @@ Run = tuple[list[Measured], Sampled | None, list[Cause | None]]
 """What each target gave, their turns, and what changed each one's cost."""
 
 
-class Apart(Target):
+class RemoteTarget(Target):
     """A target that runs in other processes, and so conducts any run that it is in."""
 
     @abstractmethod
@@ -73,8 +73,8 @@ class Apart(Target):
     empty_batch = watched = batch
 
 
-def find_apart(targets: Sequence[object]) -> Apart | None:
-    return next((target for target in targets if isinstance(target, Apart)), None)
+def find_remote(targets: Sequence[object]) -> RemoteTarget | None:
+    return next((target for target in targets if isinstance(target, RemoteTarget)), None)
 
 
 def measure_code(
@@ -161,8 +161,8 @@ def _run(targets: Sequence[Target], options: Options, schedule: Schedule, turns:
     check_codes(options.ignore)
     if options.memory:
         require_memray()
-    if apart := find_apart(targets):
-        return apart.run(targets, options, schedule, turns)
+    if remote := find_remote(targets):
+        return remote.run(targets, options, schedule, turns)
     return run_here(targets, options, schedule, turns=turns)
 
 

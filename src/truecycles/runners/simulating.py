@@ -1,12 +1,11 @@
 """`simulate=True`: after the timing, one process under Callgrind counts the calls of all the targets."""
 
+import math
 import os
 import pickle
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -20,26 +19,22 @@ from truecycles.results.simulation import PARTIAL
 from truecycles.runners.workers.shipping import packed_recipe
 from truecycles.stats.simulated_change import with_simulated_changes
 from truecycles.targets.recipes import Recipe
-from truecycles.trials.pacing import Worker
 from truecycles.workers.protocol import (
     Countable,
     CountCalls,
-    Failed,
     Ready,
     Shipment,
     Stop,
-    TurnReport,
-    last_output,
-    pipes_for_workers,
     python_command,
 )
+from truecycles.workers.scratch import Scratch
+from truecycles.workers.worker import Lost, Worker, end_workers, start_workers
 
 R = TypeVar("R", bound=Record)
 
 _MOST_ROUNDS = 8
 _PYTHON_GRAIN = 24
 """Instructions in a call that may come or go with the state of Python's allocator."""
-_ERROR_BYTES = 2000
 
 
 class Simulator:
@@ -53,12 +48,13 @@ class Simulator:
     def complete(self, record: R) -> R:
         """Its results are the timings of the recipe's targets, in order."""
         results = results_of(record)
-        with SimulatedWorker.started(
-            "truecycles.runners.workers.simulated", TurnReport | Failed, self._folder
-        ) as worker:
+        with under_callgrind("truecycles.runners.workers.simulated", Countable, self._folder) as (
+            worker,
+            callgrind,
+        ):
             worker.send(self._shipment)
             counted = count_targets(
-                worker, worker.receive(), worker.callgrind, results, self._functions, self._ignore
+                worker, worker.receive(), callgrind, results, self._functions, self._ignore
             )
             worker.send(Stop())
         return cast(R, _with_results(record, iter(counted)))
@@ -112,45 +108,21 @@ class Withdrawn(Exception):
     """Its argument is what the worker said in place of counts."""
 
 
-class SimulatedWorker:
-    """A Python module that runs under Callgrind. Its output is shown only if it ends too soon."""
-
-    def __init__(
-        self, process: "subprocess.Popen[bytes]", pipes: Any, callgrind: Callgrind, log: Path
-    ) -> None:
-        self._process, self._pipes, self.callgrind, self.log = process, pipes, callgrind, log
-        self.send = pipes.send
-
-    @classmethod
-    @contextmanager
-    def started(cls, module: str, reports: Any, folder: str | Path) -> Iterator["SimulatedWorker"]:
-        with ExitStack() as stack:
-            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="truecycles-")))
-            callgrind, log = Callgrind(scratch), scratch / "output"
-            # Without bytecode on disk, Valgrind would have to compile every module.
-            variables = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | HASH_SEED
-            with open(log, "ab") as file, pipes_for_workers(1, reports) as ((pipes,), arguments, options):
-                stack.callback(pipes.close)
-                options |= {"stdin": subprocess.DEVNULL, "stdout": file, "stderr": file, "env": variables}
-                command = [*callgrind.command(), *python_command(module), *arguments]
-                process = subprocess.Popen(command, cwd=folder, **options)
-            try:
-                yield cls(process, pipes, callgrind, log)
-                while pipes.receive():  # it is tidying up
-                    pass
-            finally:
-                process.kill()
-                process.wait()
-
-    def receive(self) -> Any:
-        report = self._pipes.receive()
-        if isinstance(report, Failed):
-            raise InputError(f"the code failed in Valgrind's process:\n{report.message.strip()}")
-        if report is None:
-            status = self._process.wait()
-            with open(self.log, "rb") as file:
-                output = last_output(file, _ERROR_BYTES)
-            raise InputError(
-                self.callgrind.complaint() or f"Valgrind's process ended with status {status}:\n{output}"
-            )
-        return report
+@contextmanager
+def under_callgrind(module: str, reports: Any, folder: str | Path) -> Iterator[tuple[Worker, Callgrind]]:
+    """A worker that runs this module. Its output is shown only if it ends too soon."""
+    with Scratch() as scratch:
+        callgrind, logs = Callgrind(scratch.folder), [scratch.folder / "output"]
+        # Without bytecode on disk, Valgrind would have to compile every module.
+        variables = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | HASH_SEED
+        command = [*callgrind.command(), *python_command(module)]
+        (worker,) = start_workers(scratch, command, reports, logs, cwd=folder, env=variables)
+        worker.name = "Valgrind's process"
+        try:
+            yield worker, callgrind
+            worker.join(math.inf)
+        except Lost as lost:
+            lost.args = (callgrind.complaint() or str(lost),)
+            raise
+        finally:
+            end_workers(scratch, [worker])

@@ -14,7 +14,7 @@ from truecycles.results.naming import distinct
 from truecycles.results.records import Machine, Race, Result, Standing, Sweep
 from truecycles.runners.benchmarking import MoreOptions, make_options, simulator
 from truecycles.runners.judging import compared
-from truecycles.runners.session import Apart, find_apart, measure, sample_rivals, target_names
+from truecycles.runners.session import RemoteTarget, find_remote, measure, sample_rivals, target_names
 from truecycles.stats.figures import at_ratio
 from truecycles.stats.fitting import fit_sweep
 from truecycles.stats.racing import consistent, crossovers, joint_confidence, standing
@@ -89,10 +89,10 @@ def sweep(  # type: ignore[misc]
         raise TypeError("in a sweep, fresh is True or False: make_input makes the inputs")
     if name and (racing or names):
         raise TypeError("name is for one target, and names for a list of them")
-    if any(isinstance(each, Target) and not isinstance(each, Apart) for each in given):
+    if any(isinstance(each, Target) and not isinstance(each, RemoteTarget) for each in given):
         raise TypeError("pass the C function itself to sweep(), and return its arguments from make_input")
     in_c = list(map(is_native_function, given))
-    if fresh and (any(in_c) or find_apart(given)):
+    if fresh and (any(in_c) or find_remote(given)):
         raise InputError("fresh does not apply to a C function")
     parsed = parse_targets([repr if c else each for each, c in zip(given, in_c, strict=True)])
     items: list[Any] = [each if c else item for each, item, c in zip(given, parsed, in_c, strict=True)]
@@ -142,7 +142,7 @@ def _heats_of_inputs(
             each_call = Fresh(functools.partial(make_input, size)) if options.fresh else None
             space = workspace
             sized: Target
-            if isinstance(item, Apart):
+            if isinstance(item, RemoteTarget):
                 sized = item.at_size(data)
             elif is_native_function(item):
                 sized = native(item, *(data if isinstance(data, tuple) else (data,)))
@@ -236,7 +236,7 @@ def _check(targets: int, options: Options, margin: float) -> None:
 
 
 def _name(item: object) -> str:
-    if isinstance(item, Apart):
+    if isinstance(item, RemoteTarget):
         return item.name
     if is_native_function(item):
         return signature_of(item).name

@@ -39,7 +39,13 @@ def choose_rounds(targets: Sequence[Sequence[Sibling]]) -> Rounds:
     # An interrupt in the probe looks like a sibling.
     if sum(each.wide > limit for each in every) <= min(1 + _HARDLY_SHARED * len(every), len(every) / 3):
         return Rounds(None, alone)
-    idle = [all(is_idle(each, limit) for each in own) for own in zip(*targets, strict=True)]
+    rounds = list(zip(*targets, strict=True))
+    # A sibling that comes and goes between rounds does so between the probes too.
+    calm = [True, *(all(each.wide <= limit for each in own) for own in rounds), True]
+    idle = [
+        calm[at] and calm[at + 2] and all(is_idle(each, limit) for each in own)
+        for at, own in enumerate(rounds)
+    ]
     enough = sum(idle) >= min(_ENOUGH_IDLE, max(_FEWEST_IDLE, len(idle) / 2))
     return Rounds(idle, alone) if enough else Rounds(None, True)
 

@@ -19,6 +19,7 @@ from truecycles.sampling.instrument import Instrument, Reading, cost_of
 from truecycles.sampling.plan import SPECIALISED_CALLS
 from truecycles.sampling.samples import Leads, Sample, Totals
 from truecycles.sampling.turns import Alignment, Lap, Pace, Thinned, Turn
+from truecycles.stats.intervals import quantile
 from truecycles.stats.verdicts import floor_beside
 from truecycles.targets.base import Call, Target
 
@@ -251,9 +252,13 @@ class Track:
         turns, self._since_check, own = self._since_check, None, stretch.totals
         if rare or not turns:
             return own
-        like, wide = turns.for_calls(own.calls), median(each.sibling.wide for each in self.samples[-64:])
-        slowdown = max(stretch.sibling.wide / wide, 1) if wide > 0 else 1
-        return like if own.cost < STRETCH_STANDS_OUT * slowdown * like.cost else own
+        like, wide = (
+            turns.for_calls(own.calls),
+            [each.sibling.wide for each in [*self.samples[-255:], stretch]],
+        )
+        # A sibling that has been seen lately may have come for the stretch.
+        slowdown = max(quantile(wide, 0.98), wide[-1]) / quantile(wide, 0.1) if min(wide) > 0 else 1
+        return like if own.cost < STRETCH_STANDS_OUT * min(slowdown, 2) * like.cost else own
 
     def _run(
         self, size: int, batches: int, until: Alignment | None, ready: list[Call] | None, *, probed: bool

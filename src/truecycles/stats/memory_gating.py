@@ -27,14 +27,14 @@ _SMALLEST_SHARE = 0.05
 _WORST_FIRST: tuple[GateVerdict, ...] = ("failed", "regression", "missing", "inconclusive", "pass")
 
 
-class Weighing(NamedTuple):
+class MemorySample(NamedTuple):
     """One side's, in one process."""
 
     use: MemoryUse
     lines: list[Allocator]
 
 
-def find_growth(pairs: Sequence[Sequence[Weighing]], threshold: float, benchmarks: int) -> MemoryFinding:
+def find_growth(pairs: Sequence[Sequence[MemorySample]], threshold: float, benchmarks: int) -> MemoryFinding:
     olds, news = ([pair[side].use for pair in pairs] for side in (0, 1))
     confidence = 1 - _ERROR / len(LOOKS) / benchmarks
     peaks = [use.peak for use in olds], [use.peak for use in news]

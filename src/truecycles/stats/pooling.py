@@ -10,6 +10,7 @@ from msgspec.structs import asdict, replace
 from truecycles.results.records import Result, Samples, Stat
 from truecycles.stats.figures import with_allowance
 from truecycles.stats.intervals import process_interval
+from truecycles.stats.memory_change import pool_memory
 
 _FEWEST_IDLE = 3
 
@@ -42,6 +43,7 @@ def pool_results(parts: Sequence[Result], kept: Sequence[bool] | None = None) ->
         calls=sum(part.calls for part in parts),
         events={name: _pool_present([part.events[name] for part in own]) for name in parts[0].events},
         warnings=list({warning.code: warning for part in parts for warning in part.warnings}.values()),
+        memory=pool_memory([part.memory for part in parts]),
         samples=samples,
         settings=replace(first.settings, processes=len(parts)),
         parts=list(parts),

@@ -6,8 +6,9 @@ as the rare costs that they leave room for.
 """
 
 import math
+from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import compress
+from itertools import accumulate, compress
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ MOST_HIDDEN = 0.02
 """The share of the whole cost that the typical ratio may leave out."""
 STANDS_OUT = 3
 """A neighbour on the core slows a call by less than this factor."""
+_NEARBY = 4
+"""That many turns on either side show the speed that a turn met."""
 UNSIZED = 0.1
 """A standard error past which a cost counts as seen, but not as measured."""
 
@@ -53,18 +56,30 @@ class Amounts(NamedTuple):
         return [max(total - most * calls, 0) for total, calls in zip(self.totals, self.calls, strict=True)]
 
     def in_rounds(self, chosen: Sequence[bool] | None) -> "Amounts":
-        """The whole cost at the speed of the chosen rounds. Rare costs are shared out among them, wherever
-        they fell."""
-        most = STANDS_OUT * median(self.typical)
-        usual = [min(each, most) for each in self.typical]
-        if not (own := list(compress(usual, chosen or ()))) or min(fmean(own), fmean(usual), self.mean) <= 0:
+        """The whole cost at the speed of the chosen rounds, which share the rare costs of all."""
+        if not (typical := list(compress(self.typical, chosen or ()))):
             return self
-        calls = math.fsum(self.calls) / len(own)
-        rare = map(math.fsum, split(self.excesses(), len(own)))
-        totals = [each * calls + more for each, more in zip(own, rare, strict=True)]
-        scale = math.fsum(self.totals) * fmean(own) / fmean(usual) / math.fsum(totals)
-        typical = list(compress(self.typical, chosen or ()))
-        return Amounts([total * scale for total in totals], [calls] * len(own), typical)
+        levels = [
+            median(self.typical[max(at - _NEARBY, 0) : at + _NEARBY + 1]) for at in range(len(self.calls))
+        ]
+        if min(*levels, usual := median(typical)) <= 0:
+            return self
+        sizes, ordinary, rare = sorted(self.calls), [], []
+        shorter = list(accumulate(sizes))
+        for total, calls, own, level in zip(*self, levels, strict=True):
+            # A batch and a lead as long have an excess only once the batch is that much dearer.
+            ordinary.append(
+                min(own, level * (STANDS_OUT if own * calls < 1.01 * total else 2 * STANDS_OUT - 1))
+            )
+            excess = max(total / level - STANDS_OUT * calls, 0)
+            # One of this size shows only in short enough turns, and stands for those in the rest.
+            shown = shorter[bisect_right(sizes, calls + excess / (STANDS_OUT - 1)) - 1]
+            rare.append(excess * usual * shorter[-1] / shown)
+        each, kept = shorter[-1] / len(typical), compress(ordinary, chosen or ())
+        totals = [
+            own * each + math.fsum(more) for own, more in zip(kept, split(rare, len(typical)), strict=True)
+        ]
+        return Amounts(totals, [each] * len(totals), typical)
 
 
 class Block(NamedTuple):
@@ -122,10 +137,15 @@ def estimate_ratio(observed: Sequence[Block], confidence: float, margin: float) 
     recurring = trimmed_interval(totals)  # without the odd stall of the machine
     gap = trimmed_interval([total - log for total, log in zip(totals, logs, strict=True)], confidence)
     hidden = max(abs(whole - sharp.value), 2 * abs(whole - recurring.value))
-    if sharp_error < error and gap.low <= 0 <= gap.high and hidden <= min(2 * margin, MOST_HIDDEN):
+    agree = sharp_error < error and gap.low <= 0 <= gap.high
+    if agree and hidden <= min(2 * margin, MOST_HIDDEN):
         found = Estimate(sharp.value, min(sharp.low, recurring.low), max(sharp.high, recurring.high))
         return _ratio(_signed(found, sharp, recurring.value), sharp.value, sharp_error)
-    return _ratio(_signed(found, sharp, whole) if abs(whole) > abs(sharp.value) else found, typical, error)
+    if abs(whole) > abs(sharp.value):
+        found = _signed(found, sharp, whole)
+    if agree and abs(whole - sharp.value) < min(half, UNSIZED / 2):  # stalls, most likely
+        found = Estimate(sharp.value, min(found.low, sharp.low), max(found.high, sharp.high))
+    return _ratio(found, typical, error)
 
 
 def _signed(found: Estimate, sharp: Estimate, totals: float) -> Estimate:

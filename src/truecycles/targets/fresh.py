@@ -61,7 +61,7 @@ class Fresh:
     def make(self, count: int) -> list[object]:
         inputs = []
         if self.input_bytes is None:
-            first, self.input_bytes = make_and_weigh(self._maker)
+            first, self.input_bytes = make_and_size(self._maker)
             inputs.append(first)
         inputs.extend(self._maker() for _ in range(count - len(inputs)))
         return inputs
@@ -103,7 +103,7 @@ def resolve_fresh(fresh: Code | None, namespace: dict[str, Any]) -> Fresh | None
     return Fresh(make, made or (DEFAULT_NAME,), rebound)
 
 
-def make_and_weigh(maker: Callable[[], T]) -> tuple[T, int]:
+def make_and_size(maker: Callable[[], T]) -> tuple[T, int]:
     """An input, and about how many bytes it holds."""
     already_tracing = tracemalloc.is_tracing()
     if not already_tracing:

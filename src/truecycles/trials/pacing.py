@@ -3,7 +3,7 @@
 import os
 import random
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 
@@ -23,14 +23,9 @@ from truecycles.workers.protocol import (
     TurnReport,
     WarmUp,
 )
+from truecycles.workers.worker import Worker
 
 T = TypeVar("T")
-
-
-class Worker(Protocol):
-    def send(self, message: Any) -> None: ...
-
-    def receive(self) -> Any: ...
 
 
 def take_turns(

@@ -24,8 +24,9 @@ from truecycles.sampling.sampler import Sampler
 from truecycles.sampling.turns import Lap, Pace, Turn
 from truecycles.stats.stopping import TURNS_MAY_COST, TURNS_MAY_SKEW, Schedule
 from truecycles.stats.trials import Costs, Trial, is_skewed, log_ratio, skews, steadied
-from truecycles.trials.pacing import Group, Worker, ask_at_once, conduct
+from truecycles.trials.pacing import Group, ask_at_once, conduct
 from truecycles.workers.protocol import Forget, Ready, WarmUp
+from truecycles.workers.worker import Worker
 
 _WARM_UP_SECONDS = 2e-3
 _PILOT_BATCH_SECONDS = 125e-6

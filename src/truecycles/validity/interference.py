@@ -11,12 +11,12 @@ from truecycles.results.records import Caveat
 from truecycles.sampling.instrument import Reading, cost_of
 from truecycles.sampling.track import Track
 from truecycles.stats.intervals import quantile
+from truecycles.validity.samples import SIBLING_POWER
 
 Cause = Literal["turns", "garbage", "lasting", "malloc"]
 
 STEP = 1.25
 """The smallest lasting change that stands out from the machine's own."""
-_STEP_BESIDE_SIBLING = 2.8
 _SIBLING_CHANGED = 1.03
 _STEP_WITH_FAULTS = 1.1
 _FAULT_SECONDS = 0.25e-6
@@ -83,14 +83,15 @@ def _stepped(track: Track) -> bool:
     step = level(after) - level(alone)
     trend = level(alone[len(alone) // 2 :]) - level(alone[: len(alone) // 2])
     faults = [median(r.faults / calls for calls, r in batches) for batches in (alone, after)]
-    wide = [median(r.wide for _, r in batches) for batches in (alone, after)]
     sign, seconds = math.copysign(1, step), math.exp(level(alone)) / track.instrument.tick_hz
+    quicker, slower = ([r.wide for _, r in batches] for batches in (alone, after)[:: int(sign)])
+    neighbour = quantile(slower, 0.75) / quantile(quicker, 0.25) if min(quicker) > 0 else 1
     # A neighbour on the core comes and goes, so without other evidence nearly all of the run must agree.
     least, rank = STEP, 0.5 - 0.45 * sign
     if sign * (faults[1] - faults[0]) * _FAULT_SECONDS > (_STEP_WITH_FAULTS - 1) / 4 * seconds:
         least, rank = _STEP_WITH_FAULTS, 0.5
-    elif min(wide) > 0 and (wide[1] / wide[0]) ** sign > _SIBLING_CHANGED:
-        least = _STEP_BESIDE_SIBLING
+    elif neighbour > _SIBLING_CHANGED:
+        least = max(neighbour, 2) ** SIBLING_POWER
     lasted = sign * (level(run, rank) - level(alone)) > math.log(least)
     return lasted and abs(step) > max(math.log(least), 3 * sign * trend)
 

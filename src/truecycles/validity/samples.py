@@ -25,7 +25,7 @@ _LONGEST_STALL_SECONDS = 0.02
 _STEADY_DRIFT = 1.5
 _SUDDEN_DRIFT = 2.5
 _IN_ORDER = 0.85
-_SIBLING_POWER = 1.5
+SIBLING_POWER = 1.5
 """A sibling that halves the wide probe's speed can slow the interpreter by 2.8 times."""
 
 UNEVEN = Caveat(
@@ -131,7 +131,7 @@ def _drift(track: Track, result: Result) -> Caveat | None:
     rising = last > first
     direction = 1 if rising else -1
     explained = max(
-        1.0, ((machine[-1] + machine[-2]) / (machine[0] + machine[1])) ** (_SIBLING_POWER * direction)
+        1.0, ((machine[-1] + machine[-2]) / (machine[0] + machine[1])) ** (SIBLING_POWER * direction)
     )
     change = (last / first) ** direction / explained
     in_order = [(later > earlier) == rising for earlier, later in combinations(levels, 2)]

@@ -9,18 +9,20 @@ import signal
 import subprocess
 import sys
 from collections.abc import Iterator
-from typing import IO, Any, Generic, TypeVar
+from pathlib import Path
+from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from truecycles.results.profiles import OwnTimes
+from truecycles.results.records import Result
 from truecycles.sampling.plain_loop import Loop, LoopTotals
 from truecycles.sampling.turns import Lap, Pace, Turn
 
 T = TypeVar("T")
 
-_OUTPUT_BYTES = 4000
+_OUTPUT_BYTES = 3000
 
 
 class WarmUp(Struct, tag=True):
@@ -85,6 +87,16 @@ class Failed(Struct, tag=True):
     message: str
 
 
+class Done(Struct, tag=True):
+    result: Result
+    value: bytes = b""
+    """A sketch of what its calls return."""
+
+
+class Ended(Struct, tag=True):
+    status: int
+
+
 class Profiling(Struct, tag=True):
     waits: bool
 
@@ -127,10 +139,11 @@ class Pipes(Generic[T]):
                 pipe.close()
 
 
-def last_output(file: IO[bytes], most: int = _OUTPUT_BYTES) -> str:
-    """The end of what a worker has printed to this file."""
-    file.seek(max(0, file.seek(0, os.SEEK_END) - most))
-    return file.read().decode(errors="replace").strip()
+def last_output(log: Path) -> str:
+    """The end of what a process has printed to this file."""
+    with open(log, "rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _OUTPUT_BYTES))
+        return file.read().decode(errors="replace").strip()
 
 
 def ending(status: int, output: str) -> str:

@@ -11,7 +11,7 @@ from support.counting import needs_perf
 
 import truecycles as tc
 from truecycles.cli import main
-from truecycles.runners.programs.launcher import can_weigh
+from truecycles.runners.programs.launcher import can_measure_peak
 
 ONCE = ("--runs", "1", "--warmup", "0")
 MIB = 2**20
@@ -127,8 +127,8 @@ def test_peak_memory_is_the_largest_process_and_never_our_own(measured):
         assert "a run took less than" in small["reasons"]["peak_memory"]
 
 
-@pytest.mark.skipif(not can_weigh(), reason="needs Linux's setsid")
-def test_a_small_program_is_weighed_in_one_more_run(measured):
+@pytest.mark.skipif(not can_measure_peak(), reason="needs Linux's setsid")
+def test_a_small_program_has_its_peak_measured_in_one_more_run(measured):
     copies = [f"dd if=/dev/zero of=/dev/null count=1 bs={size * MIB}" for size in (1, 3)]
     small, large = measured(*copies, "--max-runs", "1", "--warmup", "0")["results"]
     assert small["calls"] <= 2

@@ -38,7 +38,7 @@ def reduced(runs, includes_kernel=True):
         includes_kernel=includes_kernel,
         calls=len(runs),
         left_running=False,
-        weighed=None,
+        peak_run=None,
         settings=Settings(),
     )
 

@@ -3,12 +3,9 @@
 import copy
 import dataclasses
 import os
-import shutil
-import tempfile
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from random import randrange
 from typing import Any
 
@@ -17,10 +14,10 @@ from msgspec.structs import replace
 from truecycles.errors import InputError
 from truecycles.options import MAX_PROCESSES, Options, check_count, check_number
 from truecycles.results.profiles import OwnTimes
-from truecycles.runners.compiled.forks import ForkedWorker, fork_server
+from truecycles.runners.compiled.forks import fork_server
 from truecycles.runners.compiled.layouts import across_layouts
 from truecycles.runners.compiled.loops import LoopJob, measure_loop
-from truecycles.runners.session import Apart, Measured, Run, run_here
+from truecycles.runners.session import Measured, RemoteTarget, Run, run_here
 from truecycles.sampling.sampler import Sampled
 from truecycles.sampling.track import Track
 from truecycles.sampling.turns import Pacer
@@ -29,6 +26,8 @@ from truecycles.targets.base import Target
 from truecycles.targets.building import DEFAULT_COMPILER, Build, split_command
 from truecycles.targets.timed_loop import RestartedLoop
 from truecycles.trials.pacing import profile_turns, take_turns
+from truecycles.workers.scratch import Scratch
+from truecycles.workers.worker import Worker
 
 DEFAULT_TIMEOUT = 30.0
 _PYTHONS_OWN = ("setup", "fresh", "wait", "globals")
@@ -66,19 +65,16 @@ def compile(
         define = [name if value is None else f"{name}={value}" for name, value in define.items()]
     given = {"-I": include, "-D": define, "-l": libraries, "-L": library_folders}
     flags = [word for flag, values in given.items() for value in _listed(values) for word in (flag, value)]
-    folder = Path(tempfile.mkdtemp(prefix="truecycles-cc-"))
-    try:
+    with ExitStack() as stack:
+        folder = stack.enter_context(Scratch()).folder
         build = Build(folder, split_command(compiler), [os.fspath(file), *_listed(sources)], flags)
         if not build.names:
             raise InputError(f"{build.file} has no TC_BENCH block")
-    except BaseException:
-        shutil.rmtree(folder, ignore_errors=True)
-        raise
-    weakref.finalize(build, _remove, folder, os.getpid())
+        weakref.finalize(build, stack.pop_all().close)
     return {name: Compiled(build, name, layouts, timeout) for name in build.names}
 
 
-class Compiled(Apart):
+class Compiled(RemoteTarget):
     def __init__(self, build: Build, name: str, layouts: int | None, timeout: float) -> None:
         self.name = self.block = name
         self.build, self._layouts, self._timeout = build, layouts, timeout
@@ -117,9 +113,8 @@ class Compiled(Apart):
         compiled = [target for target in targets if isinstance(target, Compiled)]
         if len(compiled) < len(targets):
             raise InputError("a TC_BENCH block can be explained only alone, or against another")
-        with ExitStack() as stack:
-            started = [target._start(stack, 0, options, takes_turns=True) for target in compiled]
-            sides = profile_turns(*zip(*started, strict=True), seconds)  # type: ignore[call-arg]
+        with fork_server() as server, server.workers(len(compiled)) as workers:
+            sides = profile_turns(workers, _begin(compiled, workers, 0, options, takes_turns=True), seconds)
         assert sides
         return sides
 
@@ -131,14 +126,24 @@ class Compiled(Apart):
         fields |= dict.fromkeys(_PYTHONS_OWN) | {"per": float(options.per), "budget": float(options.seconds)}
         return LoopJob.of(self.build, self.block, layout, self._size, fields, takes_turns=takes_turns)
 
-    def _start(
-        self, stack: ExitStack, layout: int, options: Options, *, takes_turns: bool
-    ) -> tuple[ForkedWorker, Any]:
-        """A worker, and its first report."""
-        job = self._job(layout, options, takes_turns=takes_turns)
-        worker = ForkedWorker(stack, self, self._timeout, options.seconds)
+
+def _begin(
+    targets: Sequence[Compiled],
+    workers: Sequence[Worker],
+    layout: int,
+    options: Options,
+    *,
+    takes_turns: bool,
+) -> list[Any]:
+    """Their first reports. One after the other, as a set-up may not run twice at once."""
+    reports = []
+    for target, worker in zip(targets, workers, strict=True):
+        job = replace(target._job(layout, options, takes_turns=takes_turns), log=str(worker.log))
+        worker.name, worker.subject = target.name, target
+        worker.timeout, worker.busy = target._timeout, options.seconds
         worker.send(job)
-        return worker, worker.receive()
+        reports.append(worker.receive())
+    return reports
 
 
 def _in_layout(
@@ -149,10 +154,8 @@ def _in_layout(
     compiled = [target for target in targets if isinstance(target, Compiled)]
     if len(targets) == 1:
         options = dataclasses.replace(options, budget=schedule.looks[0])
-    with ExitStack() as stack:
-        # One after the other, as a set-up may not run twice at once.
-        started = [each._start(stack, layout, options, takes_turns=len(targets) > 1) for each in compiled]
-        workers, reports = map(list, zip(*started, strict=True))
+    with fork_server() as server, server.workers(len(compiled)) as workers:
+        reports = _begin(compiled, workers, layout, options, takes_turns=len(targets) > 1)
 
         def sample(tracks: Sequence[Track]) -> Sampled | None:
             beside = dict(zip(here, tracks, strict=True))
@@ -175,8 +178,3 @@ def _in_layout(
 
 def _listed(values: Any) -> list[str]:
     return [os.fsdecode(each) for each in ([values] if isinstance(values, str | os.PathLike) else values)]
-
-
-def _remove(folder: Path, owner: int) -> None:
-    if os.getpid() == owner:  # and not a fork of it
-        shutil.rmtree(folder, ignore_errors=True)

@@ -5,15 +5,13 @@ import time
 from collections.abc import Callable, Sequence
 from statistics import fmean, median
 
-from msgspec.structs import replace
-
 from truecycles.runners.session import Measured
 from truecycles.sampling.sampler import Sampled
-from truecycles.stats.memory_change import pool_memory
-from truecycles.stats.pooling import pool_results
+from truecycles.stats.pooling import pool_sides
 from truecycles.stats.ratios import Amounts, blocks
 from truecycles.stats.stopping import Schedule
 from truecycles.stats.verdicts import floor_seconds, judge
+from truecycles.trials.loop import Need, repeat_trial
 
 LAYOUTS = 8
 """By the first look: twice round the places that a function can have in a cache line."""
@@ -32,32 +30,45 @@ def across_layouts(run: OneLayout, schedule: Schedule, count: int | None) -> tup
     slice_ = looks[0] / (counts[0] + _FIRST_SLICES - 1)
     parts: list[list[Measured]] = []
     outcomes: list[Sampled] = []
-    for look, wanted in enumerate(counts):
-        while len(parts) < wanted:
-            first = outcomes[0] if outcomes else None
-            seconds = min(max(slice_, _RARE_COSTS * first.rarest), schedule.room / counts[0]) if first else 0
-            own = Schedule(
-                looks=[max(seconds, slice_) if first else _FIRST_SLICES * slice_],
-                room=schedule.room,
-                rivals=schedule.rivals,
-                checked=schedule.checked and not first,
-                turn=first.turn_seconds if first else schedule.turn,
-            )
-            measured, outcome = run(len(parts), own, first)
-            parts.append(measured)
-            outcomes += [outcome] if outcome else []
-        series = [*map(_joined, zip(*(_observation(each.series) for each in outcomes), strict=True))]
-        confidence = 0.95 if count else schedule.confidence(look)
-        floors = [floor_seconds(each.result) for each in parts[0]]
-        judgements = (
-            judge(blocks(series[0], other), schedule.margin or 0.01, confidence, (floors[0], floor))
-            for other, floor in zip(series[1:], floors[1:], strict=True)
+    seconds = slice_
+
+    def take() -> None:
+        nonlocal seconds
+        first = outcomes[0] if outcomes else None
+        seconds = max(min(_RARE_COSTS * first.rarest, schedule.room / counts[0]), slice_) if first else slice_
+        own = Schedule(
+            looks=[seconds if first else _FIRST_SLICES * slice_],
+            room=schedule.room,
+            rivals=schedule.rivals,
+            checked=schedule.checked and not first,
+            turn=first.turn_seconds if first else schedule.turn,
         )
-        undecided = any(each.ratio and each.verdict == "inconclusive" for each in judgements)
-        if not undecided or outcomes[0].disturbed or time.monotonic() - started > 2 * schedule.room:
-            break
-    disturbed = bool(outcomes and outcomes[0].disturbed)
-    return [*map(_pooled, zip(*parts, strict=True))], Sampled(series, confidence, disturbed)
+        measured, outcome = run(len(parts), own, first)
+        parts.append(measured)
+        outcomes.extend(filter(None, [outcome]))
+
+    def sampled() -> Sampled:
+        series = [*map(_joined, zip(*(_observation(each.series) for each in outcomes), strict=True))]
+        confidence = 0.95 if count else schedule.confidence(counts.index(len(parts)))
+        return Sampled(series, confidence, bool(outcomes and outcomes[0].disturbed))
+
+    def need() -> Need:
+        if len(parts) not in counts:
+            return Need(owed=True)
+        if len(parts) == counts[-1] or not outcomes or (found := sampled()).disturbed:
+            return Need()
+        (baseline, *others), floors = found.series, [floor_seconds(each.result) for each in parts[0]]
+        judgements = (
+            judge(blocks(baseline, other), schedule.margin or 0.01, found.confidence, (floors[0], floor))
+            for other, floor in zip(others, floors[1:], strict=True)
+        )
+        return Need(any(each.ratio and each.verdict == "inconclusive" for each in judgements), seconds)
+
+    repeat_trial(need, take, lambda: started + 2 * schedule.room - time.monotonic())
+    if len(parts) == 1:
+        return parts[0], sampled()
+    pooled = pool_sides([[part.result for part in side] for side in zip(*parts, strict=True)])
+    return [first._replace(result=own) for first, own in zip(parts[0], pooled, strict=True)], sampled()
 
 
 def _observation(series: Sequence[Amounts]) -> list[tuple[float, float]]:
@@ -74,11 +85,3 @@ def _observation(series: Sequence[Amounts]) -> list[tuple[float, float]]:
 def _joined(observations: Sequence[tuple[float, float]]) -> Amounts:
     means, typical = zip(*observations, strict=True)
     return Amounts(means, [1] * len(means), typical)
-
-
-def _pooled(parts: Sequence[Measured]) -> Measured:
-    results = [part.result for part in parts]
-    if len(results) == 1:
-        return parts[0]
-    memory = pool_memory([result.memory for result in results])
-    return parts[0]._replace(result=replace(pool_results(results), memory=memory))

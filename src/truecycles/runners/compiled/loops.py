@@ -33,6 +33,7 @@ class LoopJob(Struct, tag=True):
     compiler: str
     options: dict[str, Any]
     takes_turns: bool
+    log: str = ""
 
     @classmethod
     def of(

@@ -75,7 +75,7 @@ class Launcher:
             raise self._failure(command, status_text(outcome.status))
         return outcome
 
-    def weigh(self, command: Command, streams: Streams) -> Outcome:
+    def measure_peak(self, command: Command, streams: Streams) -> Outcome:
         """An untimed run for peak memory alone, forked from `setsid`, which is far smaller than Python."""
 
         def relayed(argv: list[str], streams: Streams) -> Outcome:
@@ -137,7 +137,7 @@ def open_launcher(timeout: float | None) -> Iterator[Launcher]:
         yield Launcher(outgoing, replies, errors, timeout)
 
 
-def can_weigh() -> bool:
+def can_measure_peak() -> bool:
     return sys.platform == "linux" and shutil.which("setsid") is not None
 
 

@@ -10,7 +10,7 @@ from truecycles.counters.clock.probe import calibrated_probe
 from truecycles.results.labels import encodable
 from truecycles.results.records import Caveat, Result, Samples, Settings, Stat, WholeProgram, attach
 from truecycles.runners.programs.commands import Command
-from truecycles.runners.programs.launcher import Outcome, can_weigh, status_text
+from truecycles.runners.programs.launcher import Outcome, can_measure_peak, status_text
 from truecycles.sampling.machine import this_machine
 from truecycles.sampling.reduction import multiplexed, untrusted_estimate
 from truecycles.stats.intervals import Estimate, mean_interval, split, summarize
@@ -55,7 +55,7 @@ def reduce_runs(
     includes_kernel: bool,
     calls: int,
     left_running: bool,
-    weighed: Outcome | None,
+    peak_run: Outcome | None,
     settings: Settings,
 ) -> Result:
     """Every run counts: a program meets interrupts and cold caches in real use too."""
@@ -85,7 +85,7 @@ def reduce_runs(
     reasons = {
         event: reason for event, reason in reasons.items() if all(run.counts[event] is None for run in runs)
     }
-    memory = _peak_memory([weighed] if weighed else [run.outcome for run in runs], settings)
+    memory = _peak_memory([peak_run] if peak_run else [run.outcome for run in runs], settings)
     clock = _summary(hz)
     scaled = sorted({event for run in runs for event in run.scaled})
     found = [
@@ -149,7 +149,7 @@ def _peak_memory(outcomes: Sequence[Outcome], settings: Settings) -> Stat | str:
     return (
         f"a run took less than {format_bytes(math.ceil(floor / 2**20) * 2**20)}, "
         "and the system gives a program that small the size of the process that started it."
-    ) + (remedy if settings.rounds and max(peaks) <= floor and can_weigh() else "")
+    ) + (remedy if settings.rounds and max(peaks) <= floor and can_measure_peak() else "")
 
 
 def _failures(runs: Sequence[Run]) -> Caveat | None:

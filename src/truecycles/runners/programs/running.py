@@ -25,7 +25,7 @@ from truecycles.results.provenance import with_commit
 from truecycles.results.records import Comparison, Result, Settings
 from truecycles.runners.judging import compared
 from truecycles.runners.programs.commands import Command
-from truecycles.runners.programs.launcher import Launcher, Outcome, Streams, can_weigh, open_launcher
+from truecycles.runners.programs.launcher import Launcher, Outcome, Streams, can_measure_peak, open_launcher
 from truecycles.runners.programs.reduction import COUNTED_TIME, Run, reduce_runs
 from truecycles.runners.programs.simulating import with_program_counts
 from truecycles.stats.memory_change import with_memory_changes
@@ -111,10 +111,10 @@ def run_programs(programs: Sequence[Program], plan: Plan, report: Report) -> Res
         for track in tracks:
             track.settles = len({p.prepare and p.prepare.text for p in programs}) > 1
         _take_rounds(tracks, plan, report)
-        # Weighing waits for every child of the launcher, and makes one run more than an exact count allows.
-        if plan.runs is None and can_weigh() and not any(track.left_running for track in tracks):
+        # That waits for every child of the launcher, and makes one run more than an exact count allows.
+        if plan.runs is None and can_measure_peak() and not any(track.left_running for track in tracks):
             for track in tracks:
-                track.weigh_if_small()
+                track.measure_peak_if_small()
         results = [with_commit(track.result()) for track in tracks]
         if plan.simulate:
             slow = stack.enter_context(open_launcher(plan.timeout and plan.timeout * SLOWDOWN))
@@ -173,7 +173,7 @@ class _Track:
         self._counters, self._untimed = counters, untimed
         self._probe_seconds = _PROBE_SECONDS[0]
         self._calls = 0
-        self._weighed: Outcome | None = None
+        self._peak_run: Outcome | None = None
         self.left_running = self.settles = False
         self.runs: list[Run] = []
 
@@ -199,16 +199,18 @@ class _Track:
         return Amounts.of_calls([run.outcome.cost for run in self.runs])
 
     def peaks(self) -> list[int]:
-        return [self._weighed.peak_bytes] if self._weighed else [run.outcome.peak_bytes for run in self.runs]
+        return (
+            [self._peak_run.peak_bytes] if self._peak_run else [run.outcome.peak_bytes for run in self.runs]
+        )
 
-    def weigh_if_small(self) -> None:
+    def measure_peak_if_small(self) -> None:
         if any(run.outcome.peak_bytes > run.outcome.floor_bytes for run in self.runs):
             return
         self._untimed(self._program.prepare)
-        outcome = self._launcher.weigh(self._program.command, self._plan.streams)
+        outcome = self._launcher.measure_peak(self._program.command, self._plan.streams)
         self._calls += 1
         if outcome.peak_bytes and outcome.status == self.runs[-1].outcome.status:
-            self._weighed = outcome
+            self._peak_run = outcome
         self._untimed(self._program.conclude)
 
     def simulate(self, result: Result, launcher: Launcher) -> Result:
@@ -231,7 +233,7 @@ class _Track:
             includes_kernel=counters is None or counters.includes_kernel,
             calls=self._calls,
             left_running=self.left_running,
-            weighed=self._weighed,
+            peak_run=self._peak_run,
             settings=Settings(budget=None if plan.runs else plan.budget, rounds=plan.runs),
         )
 

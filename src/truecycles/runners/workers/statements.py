@@ -2,35 +2,35 @@
 
 import json
 import sys
+from typing import Any
+
+from msgspec import Struct
 
 from truecycles.options import Options
-from truecycles.results.labels import encodable
 from truecycles.runners.session import measure_code
-from truecycles.runners.workers.jobs import Done, Failed, Job
-from truecycles.targets.tracebacks import failure_text
 from truecycles.validity.transfer import packed
-from truecycles.workers.protocol import Pipes, TurnOrder, inherited_descriptors
+from truecycles.workers.child import main
+from truecycles.workers.protocol import Done, Pipes
 from truecycles.workers.serving import Parent
 
 
-def main(arguments: list[str]) -> None:
-    incoming, outgoing = inherited_descriptors(arguments)
-    pipes: Pipes[Job] = Pipes(incoming, outgoing, Job | TurnOrder)
-    if not (job := pipes.receive()):
-        return
+class Job(Struct, tag=True):
+    """Code travels as JSON of its own, which can hold any string."""
+
+    statement: str
+    options: str
+    path: list[str]
+    takes_turns: bool
+
+
+def work(pipes: Pipes[Any], job: Job) -> None:
     sys.path[:] = job.path
-    try:
-        pipes.send(_work(job, Parent(pipes, compares_values=True)))
-    except BaseException as error:  # noqa: BLE001 (the parent reports it)
-        pipes.send(Failed(encodable(failure_text(error))))
-
-
-def _work(job: Job, parent: Parent) -> Done:
-    statements, options = json.loads(job.statements), Options(**json.loads(job.options))
-    pacer = parent if len(statements) > 1 else None
-    measured = measure_code([statements[job.index]], options, ["target"], pacer)[0]
-    return Done(measured.result, packed(measured.sketch))
+    pacer = Parent(pipes, compares_values=True) if job.takes_turns else None
+    (measured,) = measure_code(
+        [json.loads(job.statement)], Options(**json.loads(job.options)), ["target"], pacer
+    )
+    pipes.send(Done(measured.result, packed(measured.sketch)))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(Job, work)

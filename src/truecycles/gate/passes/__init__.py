@@ -1,0 +1,1 @@
+"""What follows the timing: memory, profiles and simulated counts."""

@@ -1,0 +1,40 @@
+"""What the gate is asked to do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from truecycles.results.findings import Metric
+
+
+class Progress(Protocol):
+    def __call__(self, text: str, done: float = 0, /) -> None:
+        """Never called during a sample. `done` is the share of the measuring that is over."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What the gate's options ask for."""
+
+    threshold: float
+    metric: Metric = "time"
+    together: bool = True
+    jobs: int | None = None
+    save: bool = False
+    memory: float | None = None
+    explain: bool = False
+    simulate: bool = False
+    budget: float | None = None
+    timeout: float = 120
+    build: str | None = None
+    install: bool = False
+    requirements: Sequence[str] = ()
+    cache: bool = True
+    python: str | None = None
+    base_python: str | None = None
+    paths: Sequence[str] = ()
+    arguments: Sequence[str] = ()
+
+    @property
+    def counts_instructions(self) -> bool:
+        return self.simulate or self.metric == "instructions"

@@ -1,0 +1,44 @@
+"""What the gate needs to know of a kind of suite."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from truecycles.gate.messages import Collected
+from truecycles.gate.sides.proof import Proof
+from truecycles.gate.sides.trees import Tree
+
+
+class BenchmarkSuite(ABC):
+    worker: str
+    """The module that a worker runs. It lists the benchmarks, and runs those that it is told to."""
+    collector: str
+    """Who lists them, for messages."""
+    proof: type[Proof]
+
+    @abstractmethod
+    def claims(self, arguments: Sequence[str]) -> bool:
+        """Whether the arguments after -- are for this kind."""
+
+    @abstractmethod
+    def check_arguments(self, arguments: Sequence[str]) -> None:
+        """Raises InputError for a mistake, before anything is copied."""
+
+    @abstractmethod
+    def refusal(self, collected: Collected, tree: Tree) -> str | None:
+        """Why the gate can't go on with what the candidate has, if so."""
+
+    @abstractmethod
+    def shared_files(self, old: Tree, new: Tree, files: set[str], collected: Collected) -> set[str]:
+        """Those that hold no code under test, so that one version can run on both sides.
+
+        `files` hold the benchmarks.
+        """
+
+    def arguments(self, tree: Tree) -> list[str]:
+        """For its workers, before the user's."""
+        return []
+
+    def bodies(self, file: Path) -> dict[str, str]:
+        """Each benchmark's code, by its name within the file. A renamed one is known by it."""
+        return {}

@@ -1,0 +1,70 @@
+"""The arguments name C or C++ files, and how to build them."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from truecycles.errors import InputError
+from truecycles.gate.messages import Collected, Loaded
+from truecycles.gate.sides.building import GateSide
+from truecycles.gate.sides.imports import is_library, is_within
+from truecycles.gate.sides.proof import Proof, listed
+from truecycles.gate.sides.trees import Tree
+from truecycles.gate.suites.base import BenchmarkSuite
+from truecycles.gate.suites.c.files import functions_in, parse_arguments
+from truecycles.targets.building import SUFFIXES
+
+
+class BuildProof(Proof):
+    """From the files that the compiler read."""
+
+    def take(self, side: GateSide, loaded: Loaded) -> None:
+        brief = self._briefs[side]
+        for file in loaded.libraries:
+            if is_within(file, brief.root):
+                self._own[side].add(Path(file).relative_to(brief.root).as_posix())
+            elif self._is_foreign(os.path.realpath(file), brief):
+                raise InputError(
+                    f"{side.tree.label}, the benchmarks are built from {file}, which is outside that side's "
+                    "tree; name it, or its folder, by a relative path"
+                )
+
+    def _notes(self, own: set[str]) -> list[str]:
+        notes, prebuilt = [], any(path.endswith((".a", ".o")) or is_library(path) for path in own)
+        if mixed := sorted(self._changed & own & set(next(iter(self._briefs.values())).files)):
+            notes.append(f"Each side ran its own version of {listed(mixed)}, which holds code under test.")
+        if (unused := sorted(set(self._compiled) - own)) and not (prebuilt and self._builder.builds):
+            notes.append(f"{listed(unused)} changed, but went into neither side's build.")
+        return notes
+
+
+class CSuite(BenchmarkSuite):
+    worker = "truecycles.gate.suites.c.worker"
+    collector = "the gate"
+    proof = BuildProof
+
+    def claims(self, arguments: Sequence[str]) -> bool:
+        return any(word.endswith(SUFFIXES) and not word.startswith("-") for word in arguments)
+
+    def check_arguments(self, arguments: Sequence[str]) -> None:
+        parse_arguments(arguments)
+
+    def refusal(self, collected: Collected, tree: Tree) -> str | None:
+        nothing = None if collected.tests else "the files after -- have no TC_BENCH block, or -k chose none"
+        problem = next(iter(collected.errors.values()), nothing)
+        return problem and f"{tree.label}, {problem}"
+
+    def shared_files(self, old: Tree, new: Tree, files: set[str], collected: Collected) -> set[str]:
+        """One holds such code if it is built from nothing else in the tree, or if a function changed."""
+        root = f"{new.root}/"
+        if not any(
+            path.startswith(root) and path[len(root) :] not in files for path in collected.loaded.libraries
+        ):
+            return set()
+        both = files & old.files.keys() & new.files.keys()
+        return files - {
+            f for f in both if functions_in(old.original(f))[1] - functions_in(new.original(f))[1]
+        }
+
+    def bodies(self, file: Path) -> dict[str, str]:
+        return functions_in(file)[0]

@@ -1,0 +1,29 @@
+"""A worker's side of the memory pass."""
+
+from pathlib import Path
+
+from truecycles.analysis.memory import EXACT_COUNT, memory_use
+from truecycles.analysis.memory_lines import allocators
+from truecycles.analysis.memory_trace import Untraceable, memray_missing
+from truecycles.gate.sides.paths import in_tree
+from truecycles.sampling.track import Track
+from truecycles.stats.memory_gating import MemorySample
+
+_WARM_UP_SECONDS = 0.01
+
+
+def sample_memory(track: Track, root: Path) -> MemorySample | str:
+    """The figures, or why there are none."""
+    if reason := EXACT_COUNT if track.exact else memray_missing():
+        return reason
+    track.warm_up(_WARM_UP_SECONDS)
+    names: dict[str, str | None] = {}
+
+    def own(file: str) -> str | None:
+        return names[file] if file in names else names.setdefault(file, in_tree(Path(file), root))
+
+    try:
+        use, _ = memory_use(track.target, collects=True)
+        return MemorySample(use, allocators(track.target, own, use.retained))
+    except Untraceable as error:
+        return str(error)

@@ -1,0 +1,1 @@
+"""Benchmarks that pytest collects: its fixtures' own, and asv's."""
