@@ -43,7 +43,7 @@ def figures(repeats: int) -> Iterator[Figure]:
 
 def _run(setup: str, *statements: str) -> dict:
     command = [sys.executable, "-m", "truecycles", "bench", "--json", "-s", setup, *statements]
-    return json.loads(subprocess.check_output(command))
+    return json.loads(subprocess.check_output(command))["record"]
 
 
 def _agrees(run: dict) -> bool:
