@@ -70,7 +70,8 @@ def test_an_interrupt_in_a_probe_marks_nothing(choose):
         ("Zen 3+", 8, True),
         ("Zen 4", 2.3, False),
         ("Zen 4", 3.5, True),
-        ("Zen 5", 3.2, False),
+        ("Zen 5", 4.0, False),
+        ("Zen 5", 4.3, True),
         ("Zen 5", 6, True),
         ("Excavator", 8, None),
         ("Neoverse N1", 6, None),
@@ -82,7 +83,7 @@ def test_a_shared_core_is_judged_by_the_width_of_its_design(choose, design, cycl
 
 @pytest.mark.parametrize(
     ("design", "kinds", "expected"),
-    [("Zen 5", 1, True), ("Neoverse V9", 1, True), ("Zen 3", 1, False), ("Alder Lake", 2, None)],
+    [("Zen 2", 1, True), ("Neoverse V9", 1, True), ("Zen 3", 1, False), ("Alder Lake", 2, None)],
 )
 def test_the_idle_level_comes_from_the_machine_where_none_was_measured(choose, design, kinds, expected):
     assert choose(design, [3.0] * 20 + [3.6] * 40, kinds=kinds).shared is expected

@@ -34,10 +34,10 @@ _SHARED_ABOVE = {
     5.25: "Ice Lake, Tiger Lake, Rocket Lake",  # measured on Ice Lake: 4.9 to 5.1 idle
     5.0: "Sapphire Rapids, Emerald Rapids, Granite Rapids, Bartlett Lake",  # six wide
     4.25: "Zen 3, Zen 3+",  # measured: 4.07 to 4.12 idle
-    3.75: "Zen 5",  # eight wide
+    4.15: "Zen 5",  # measured: one thread gets six of its eight slots, and takes 3.96 to 4.05 idle
     3.0: "Zen 4",  # measured: it pairs no-ops, and takes 2.2 idle and 3.5 or more shared
 }
-_MEASURED = ("Skylake", "Ice Lake", "Zen 3", "Zen 4")
+_MEASURED = ("Skylake", "Ice Lake", "Zen 3", "Zen 4", "Zen 5")
 
 
 @dataclass(frozen=True)
