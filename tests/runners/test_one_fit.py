@@ -73,7 +73,7 @@ def test_max_includes_a_rare_cost(machine):
 
 
 def test_a_comparison_takes_everything_from_its_idle_rounds(machine):
-    machine.sibling = lambda seconds: 1.7 if int(seconds * 100) % 3 else 1
+    machine.sibling = lambda seconds: 1.7 if int(seconds * 10) % 3 else 1
     sensitive = lambda: machine.spend(2e5 * (1.2 if machine._slowdown > 1 else 1))  # noqa: E731
     comparison = tc.compare(partial(machine.spend, 1e5), sensitive, budget=1)
     assert_one_fit(comparison)

@@ -287,3 +287,13 @@ def test_moved_code_is_sampled_only_once_it_is_specialised(machine, monkeypatch)
     result = tc.bench(lambda: machine.spend(1e5 * (1 + (next(since_move) < 8))), ignore="mutated-input")
     assert next(since_move) < result.calls / 2
     assert (result.cycles.max, result.cycles.mean) == pytest.approx((1e5, 1e5), rel=0.01)
+
+
+def test_a_larger_budget_tries_more_layouts(machine, monkeypatch):
+    moves = []
+    monkeypatch.setattr("truecycles.targets.python.LoopTarget.relocate", lambda *_: moves.append(1))
+    counts = []
+    for budget in 0.5, 2:
+        tc.bench(lambda: machine.spend(1e5), budget=budget, ignore="mutated-input")
+        counts.append(len(moves) - sum(counts))
+    assert counts[1] > 3 * counts[0] > 30

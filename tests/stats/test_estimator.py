@@ -5,7 +5,7 @@ import random
 import pytest
 
 from truecycles.stats.intervals import mean_interval
-from truecycles.stats.ratios import Amounts, blocks
+from truecycles.stats.ratios import Amounts, blocks, for_ratios
 from truecycles.stats.verdicts import judge
 
 ROUNDS, TRIES, MARGIN = 1000, 60, 0.01
@@ -99,10 +99,23 @@ def test_idle_rounds_give_the_idle_cores_figures(rare):
         shared = neighbour(noise)
         before = series(noise, slowdown=[1.9 if each else 1 for each in shared])
         after = series(noise, 2, rare=rare, period=20, slowdown=[1.6 if each else 1 for each in shared])
-        sides = [side.in_rounds([not each for each in shared]) for side in (before, after)]
+        sides = for_ratios([before, after], [not each for each in shared])
         means.append(mean_interval(sides[1].totals, sides[1].calls).value)
         return sides
 
     found = judged(make)
     assert (covered(found, 2 * (1 + rare)) >= 0.9, share(found, "slower")) == (True, 1)
     assert sum(abs(mean / 2 / (1 + rare) - 1) < 0.03 for mean in means) >= 0.9 * TRIES
+
+
+@pytest.mark.parametrize(("rare", "verdict"), [(0, "same"), (0.03, "slower")])
+def test_every_round_gives_the_ratio_where_a_neighbour_slows_both_sides_alike(rare, verdict):
+    """The idle tenth alone is too few to find the rare cost, or to rule it out."""
+
+    def make(noise):
+        idle = [at % 100 < 10 for at in range(4000)]
+        alike = {"spread": 0.03, "slowdown": [1 if each else 1.5 for each in idle], "rounds": len(idle)}
+        return for_ratios([series(noise, **alike), series(noise, rare=rare, period=47, **alike)], idle)
+
+    found = judged(make)
+    assert (covered(found, 1 + rare) >= 0.9, share(found, verdict) >= 0.9) == (True, True)

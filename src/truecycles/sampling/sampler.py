@@ -21,8 +21,15 @@ from truecycles.sampling.side import Side
 from truecycles.sampling.track import ALONE_SHARE
 from truecycles.sampling.turns import Alignment, Contender, Lap, Pace, Turn
 from truecycles.stats.intervals import BLOCKS
-from truecycles.stats.ratios import UNSIZED, Amounts
-from truecycles.stats.stopping import FEWEST_CHECKS, TURNS_MAY_COST, Schedule, checks_differ, is_settled
+from truecycles.stats.ratios import UNSIZED, Amounts, for_ratios
+from truecycles.stats.stopping import (
+    FEWEST_CHECKS,
+    LOOKS,
+    TURNS_MAY_COST,
+    Schedule,
+    checks_differ,
+    is_settled,
+)
 
 WARM_UP_SHARE = 0.08
 _MAX_RESTARTS = 4
@@ -163,7 +170,7 @@ class Sampler:
 
     def _move_is_due(self, moves: Sequence[int]) -> bool:
         """So that each block sees more than one layout, with at most half of the calls spent on moving."""
-        overdue = self._now() - self._moved > self._schedule.looks[0] / LAYOUTS
+        overdue = self._now() - self._moved > min(self._schedule.looks[0], LOOKS[0]) / LAYOUTS
         stayed = self._since_move >= sum(moves) / sum(self._plan.calls)
         return overdue and stayed
 
@@ -287,10 +294,10 @@ class Sampler:
         )
 
     def _series(self) -> list[Amounts]:
-        """From the rounds that give the figures. Bare turns are too few to choose from."""
+        """Bare turns are too few to choose from."""
         siblings = [[lap.sibling for lap in side.laps.entries] for side in self._sides]
         idle = None if self._schedule.bare else choose_rounds(siblings).idle
-        return [side.amounts().in_rounds(idle) for side in self._sides]
+        return for_ratios([side.amounts() for side in self._sides], idle)
 
     def _sampled(self, confidence: float) -> Sampled:
         sides = self._sides

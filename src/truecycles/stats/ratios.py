@@ -30,6 +30,7 @@ STANDS_OUT = 3
 """A neighbour on the core slows a call by less than this factor."""
 _NEARBY = 4
 """That many turns on either side show the speed that a turn met."""
+_ALIKE_WHEN_SHARED = 0.005
 UNSIZED = 0.1
 """A standard error past which a cost counts as seen, but not as measured."""
 
@@ -80,6 +81,16 @@ class Amounts(NamedTuple):
             own * each + math.fsum(more) for own, more in zip(kept, split(rare, len(typical)), strict=True)
         ]
         return Amounts(totals, [each] * len(totals), typical)
+
+
+def for_ratios(series: Sequence[Amounts], idle: Sequence[bool] | None) -> list[Amounts]:
+    """The idle rounds, unless the rest have the same typical ratios: more rounds show a rare cost sooner."""
+    kinds = [[at for at, own in enumerate(idle or ()) if own == kind] for kind in (True, False)]
+    for candidate in series[1:] if all(kinds) else ():
+        alone, shared = (block(series[0], candidate, pairs).typical for pairs in kinds)
+        if alone is None or shared is None or abs(alone - shared) > _ALIKE_WHEN_SHARED:
+            return [each.in_rounds(idle) for each in series]
+    return list(series)
 
 
 class Block(NamedTuple):
