@@ -44,7 +44,7 @@ def with_allowance(result: Result) -> Result:
 
 def ratio_with_allowance(ratio: Ratio, results: Sequence[Result]) -> Ratio:
     """Likewise. It never brings 1 into the interval."""
-    most = _BETWEEN_PROCESSES * (2.5 if any(result.shared_core for result in results) else 1)
+    most = _BETWEEN_PROCESSES * (4 if any(result.shared_core for result in results) else 1)
     factor = math.exp(min(_SHARE_OF_CHANGE * abs(math.log(ratio.value)), most))
     return ratio._replace(
         low=min(ratio.low, ratio.value / factor), high=max(ratio.high, ratio.value * factor)
