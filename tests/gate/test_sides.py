@@ -2,13 +2,14 @@
 
 import errno
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import zipfile
 
 import pytest
-from support.gating import BACKEND, PYPROJECT, add_extension, snapshot, work
+from support.gating import BACKEND, COMPILE, PYPROJECT, add_extension, snapshot, work
 from support.waiting import is_running, wait_until
 
 
@@ -161,3 +162,29 @@ def test_looking_for_pip_leaves_setuptools_importable():
     pytest.importorskip("setuptools")
     code = "from truecycles.gate.sides.environments import has_pip; has_pip(); import setuptools"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("making", [["--install"], ["--build", COMPILE.format("src/library")]])
+def test_each_pair_loads_a_new_copy_of_a_sides_library(installable, gate, tmp_path, making):
+    add_extension(installable)
+    outside, log = tmp_path / "outside.so", tmp_path / "copies"
+    subprocess.run(COMPILE.format("src/library"), shell=True, check=True)
+    shutil.move(installable.root / "src/library/_fast.so", outside)
+    installable.write(
+        "tests/test_speed.py",
+        f"""
+import ctypes, os, library
+from library import _fast
+
+def test_work(benchmark):
+    ctypes.CDLL({str(outside)!r})
+    with open({str(log)!r}, "a") as log:
+        print(_fast.__file__, os.stat(_fast.__file__).st_ctime_ns, file=log)
+    benchmark(library.work)
+""",
+    )
+    untouched = outside.stat().st_ctime_ns
+    status, findings = gate("HEAD", *making)
+    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(9.6, rel=1e-2))
+    assert len(set(log.read_text().splitlines())) >= 2 * findings["test_work"]["pairs"] >= 4
+    assert outside.stat().st_ctime_ns == untouched

@@ -15,6 +15,7 @@ from truecycles.gate.messages import Collected, Finished, RunTest
 from truecycles.gate.pairs import Pair, sentence, visit_each
 from truecycles.gate.pool import WorkerPool
 from truecycles.gate.sides.building import SideBuilder
+from truecycles.gate.sides.libraries import renew_libraries
 from truecycles.gate.sides.proof import listed
 from truecycles.results.findings import Finding, GateVerdict
 from truecycles.results.profiles import Profile
@@ -185,6 +186,7 @@ class Manager:
         case.seconds = 0
 
     def _run_round(self, chosen: list[Case]) -> None:
+        renew_libraries(self._proof.loaded, self._builder.scratch.folder)
         cpus = schedule.cpus_for(self._request.jobs)
         lone = [case for case in chosen if case.lone or case.pairing.needs_machine or len(cpus) == 1]
         others = [case for case in chosen if case not in lone]

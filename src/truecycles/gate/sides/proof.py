@@ -21,6 +21,8 @@ class Proof(ABC):
         self._builder, self._briefs, self._shared = builder, briefs, shared
         self._own = {side: set[str]() for side in briefs}
         """The files of its tree, or of its wheel, that each side loaded."""
+        self.loaded: set[str] = set()
+        """The path of every file that either side loaded."""
         old, new = self._trees = [side.tree for side in briefs]
         ours = tuple(f"{folder}/" for folder in vendored_copies(new))
         self._files = {path for path in old.files | new.files if not path.startswith(ours)}

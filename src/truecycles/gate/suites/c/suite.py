@@ -20,6 +20,7 @@ class BuildProof(Proof):
 
     def take(self, side: GateSide, loaded: Loaded) -> None:
         brief = self._briefs[side]
+        self.loaded.update(loaded.libraries)
         for file in loaded.libraries:
             if is_within(file, brief.root):
                 self._own[side].add(Path(file).relative_to(brief.root).as_posix())

@@ -66,6 +66,7 @@ class ImportProof(Proof):
                 if file not in seen.files:
                     seen.files.add(file)
                     self._place(side, name, file)
+        self.loaded |= seen.files
         self._check_binaries(side)
 
     def _notes(self, own: set[str]) -> list[str]:

@@ -1,0 +1,22 @@
+"""New copies of the compiled libraries that the sides load.
+
+All processes share a file's pages in the kernel's cache, so they share the luck of where those lie. Identical
+copies of one extension have differed by 5% in every process. Only pairs with new copies show that as spread.
+"""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from truecycles.gate.sides.imports import is_library
+
+
+def renew_libraries(files: Iterable[str], scratch: Path) -> None:
+    """While no worker runs. A file outside `scratch` is the user's, and is left alone."""
+    scratch = scratch.resolve()
+    for library in {Path(file).resolve() for file in files if is_library(file)}:
+        if library.is_relative_to(scratch):
+            with contextlib.suppress(OSError):  # a benchmark may have made it, and removed it since
+                os.replace(shutil.copy2(library, scratch / "library"), library)
