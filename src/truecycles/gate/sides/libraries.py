@@ -6,6 +6,7 @@ copies of one extension have differed by 5% in every process. Only pairs with ne
 
 import contextlib
 import os
+import random
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
@@ -16,7 +17,9 @@ from truecycles.gate.sides.imports import is_library
 def renew_libraries(files: Iterable[str], scratch: Path) -> None:
     """While no worker runs. A file outside `scratch` is the user's, and is left alone."""
     scratch = scratch.resolve()
-    for library in {Path(file).resolve() for file in files if is_library(file)}:
+    libraries = list({Path(file).resolve() for file in files if is_library(file)})
+    random.Random().shuffle(libraries)  # a copy may get the pages that the one before it gave up
+    for library in libraries:
         if library.is_relative_to(scratch):
             with contextlib.suppress(OSError):  # a benchmark may have made it, and removed it since
                 os.replace(shutil.copy2(library, scratch / "library"), library)
