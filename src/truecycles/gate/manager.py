@@ -186,7 +186,7 @@ class Manager:
         case.seconds = 0
 
     def _run_round(self, chosen: list[Case]) -> None:
-        renew_libraries(self._proof.loaded, self._builder.scratch.folder)
+        renew_libraries(self._proof.loaded, self._builder.scratch)
         cpus = schedule.cpus_for(self._request.jobs)
         lone = [case for case in chosen if case.lone or case.pairing.needs_machine or len(cpus) == 1]
         others = [case for case in chosen if case not in lone]

@@ -12,14 +12,14 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from truecycles.gate.sides.imports import is_library
+from truecycles.workers.scratch import Scratch
 
 
-def renew_libraries(files: Iterable[str], scratch: Path) -> None:
+def renew_libraries(files: Iterable[str], scratch: Scratch) -> None:
     """While no worker runs. A file outside `scratch` is the user's, and is left alone."""
-    scratch = scratch.resolve()
     libraries = list({Path(file).resolve() for file in files if is_library(file)})
     random.Random().shuffle(libraries)  # a copy may get the pages that the one before it gave up
     for library in libraries:
-        if library.is_relative_to(scratch):
+        if library.is_relative_to(scratch.folder):
             with contextlib.suppress(OSError):  # a benchmark may have made it, and removed it since
-                os.replace(shutil.copy2(library, scratch / "library"), library)
+                os.replace(shutil.copy2(library, scratch.folder / "library"), library)

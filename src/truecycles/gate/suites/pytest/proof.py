@@ -65,8 +65,8 @@ class ImportProof(Proof):
             for name, file in [*report.modules.items(), *((None, file) for file in report.libraries)]:
                 if file not in seen.files:
                     seen.files.add(file)
+                    self.loaded.add(file)
                     self._place(side, name, file)
-        self.loaded |= seen.files
         self._check_binaries(side)
 
     def _notes(self, own: set[str]) -> list[str]:
