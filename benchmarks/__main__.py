@@ -31,6 +31,7 @@ SLOW_SECTIONS = [
     "intervals",
     "repeatable",
     "agreement",
+    "together",
     "gate",
     "gate_suite",
     "gate_awkward",

@@ -30,12 +30,12 @@ def figures(repeats: int) -> Iterator[Figure]:
     def compare(extra: float, tries: int) -> tuple[Counter, str, str]:
         ours, theirs = [], []
         for _ in range(tries):
-            change = _run(work(), work(extra)).changes[0]
+            change = run_ours(work(), work(extra)).changes[0]
             ours.append((change.verdict, change.ratio))
             if hyperfine:
-                theirs.append(_summary(*_hyperfine(work(), work(extra))))
-        baseline = f"hyperfine: {_tally(theirs)}" if hyperfine else absent
-        return Counter(verdict for verdict, _ in ours), _tally(ours), baseline
+                theirs.append(hyperfine_verdict(*run_hyperfine(work(), work(extra))))
+        baseline = f"hyperfine: {tally(theirs)}" if hyperfine else absent
+        return Counter(verdict for verdict, _ in ours), tally(ours), baseline
 
     verdicts, value, baseline = compare(0, repeats)
     met = verdicts["faster"] + verdicts["slower"] <= repeats / 20
@@ -45,21 +45,22 @@ def figures(repeats: int) -> Iterator[Figure]:
 
     ours, theirs = [], []
     for _ in range(5):
-        ours.append(_run("true", runs=100).seconds.median)
+        ours.append(run_ours("true", runs=100).seconds.median)
         if hyperfine:
-            theirs.append(_hyperfine("true", runs=100)[0]["median"])
+            theirs.append(run_hyperfine("true", runs=100)[0]["median"])
     baseline = f"hyperfine: {format_seconds(median(theirs))}" if hyperfine else absent
     yield Figure("`true`, which is all start and exit", format_seconds(median(ours)), baseline)
 
 
-def _run(*commands: str, runs: int = RUNS):
+def run_ours(*commands: str, runs: int | None = RUNS):
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "run.json")
-        _call(sys.executable, "-m", "truecycles", "run", "--json", "--save", saved, "-r", runs, *commands)
+        length = ["-r", runs] if runs else []
+        _call(sys.executable, "-m", "truecycles", "run", "--json", "--save", saved, *length, *commands)
         return tc.load(saved)
 
 
-def _hyperfine(*commands: str, runs: int = RUNS) -> list[dict]:
+def run_hyperfine(*commands: str, runs: int = RUNS) -> list[dict]:
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "run.json")
         _call("hyperfine", "-N", "--warmup", 1, "--export-json", saved, "--runs", runs, *commands)
@@ -70,7 +71,7 @@ def _call(*argv: object) -> None:
     subprocess.run([str(word) for word in argv], check=True, capture_output=True)
 
 
-def _summary(first: dict, second: dict) -> tuple[str, float]:
+def hyperfine_verdict(first: dict, second: dict) -> tuple[str, float]:
     """hyperfine always names a winner, by "ratio ± deviation". It counts here only if that excludes 1."""
     ratio = second["mean"] / first["mean"]
     factor = max(ratio, 1 / ratio)
@@ -78,7 +79,7 @@ def _summary(first: dict, second: dict) -> tuple[str, float]:
     return "within its ±" if factor - deviation <= 1 else "slower" if ratio > 1 else "faster", ratio
 
 
-def _tally(changes: list[tuple[str, float]]) -> str:
+def tally(changes: list[tuple[str, float]]) -> str:
     verdicts, ratios = zip(*changes, strict=True)
     counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).most_common())
     return f"{counts} ({min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%})"

@@ -18,11 +18,12 @@ from truecycles.results.records import Record, results_of
 from truecycles.results.storage import write_atomically
 from truecycles.runners.programs.commands import Command, parse_command
 from truecycles.runners.programs.launcher import CommandError, Streams
-from truecycles.runners.programs.running import Plan, Program, Report, run_programs
+from truecycles.runners.programs.running import Plan, Program, Report, distinct_commands, run_programs
 
 MAX_COMMANDS = 1000
 _EXPORTS = ("json", "csv", "markdown")
 _REDRAW_SECONDS = 0.1
+_BUDGET_TOGETHER = 7.5
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +31,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("how often").add_argument
     add("-r", "--runs", type=int, metavar="N", help="time exactly N runs of each command")
-    add("--budget", type=float, metavar="SECONDS", help="time to spend on all the commands (default 3)")
+    text = f"time to spend on all the commands (default 3, or {_BUDGET_TOGETHER:g} with --together)"
+    add("--budget", type=float, metavar="SECONDS", help=text)
     add("-m", "--min-runs", type=int, metavar="N", help="overrun the budget for N runs (default 10)")
     add("-M", "--max-runs", type=int, metavar="N", help="stop after N runs, even within the budget")
     add("-w", "--warmup", type=int, default=1, metavar="N", help="untimed runs first (default 1)")
@@ -51,6 +53,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("-S", "--with-shell", dest="shell", metavar="SHELL", help="use this shell")
     add("-N", "--no-shell", dest="shell", action="store_const", const=None, help="use none (the default)")
     add = group.add_argument
+    text = "in each round, also run the commands at once on one CPU, which shows far smaller changes"
+    add("--together", action="store_true", help=text)
     add("-i", "--ignore-failure", action="store_true", help="time a command even if its status is not 0")
     add("--input", default=os.devnull, metavar="FILE", help="each run's standard input")
     add(
@@ -167,7 +171,7 @@ def _read(arguments: argparse.Namespace) -> tuple[list[Program], Plan, list[dict
         for name, (command, _, prepare, conclude, _) in zip(distinct(names), rows, strict=True)
         if command
     ]
-    plan = _plan(arguments, _once([row[1] for row in rows]), _once([row[4] for row in rows]))
+    plan = _plan(arguments, *(distinct_commands([row[role] for row in rows]) for role in (1, 4)))
     return programs, plan, [values for values in combinations for _ in range(count)]
 
 
@@ -179,6 +183,7 @@ def _plan(arguments: argparse.Namespace, setup: list[Command], cleanup: list[Com
     }
     if limits and arguments.runs is not None:
         raise InputError(f"--runs and --{min(limits).replace('_', '-')} exclude each other")
+    limits.setdefault("budget", _BUDGET_TOGETHER if arguments.together else Plan.budget)
     limits.setdefault("min_runs", min(Plan.min_runs, limits.get("max_runs", Plan.max_runs)))
     if arguments.input != os.devnull and os.path.exists(arguments.input):
         if not os.path.isfile(arguments.input):
@@ -195,14 +200,11 @@ def _plan(arguments: argparse.Namespace, setup: list[Command], cleanup: list[Com
         cycles=arguments.cycles,
         ignore_failure=arguments.ignore_failure,
         simulate=arguments.simulate,
+        together=arguments.together,
         setup=setup,
         cleanup=cleanup,
         streams=Streams(arguments.input, arguments.output, arguments.show_output),
     )
-
-
-def _once(commands: Sequence[Command | None]) -> list[Command]:
-    return list({command.text: command for command in commands if command}.values())
 
 
 def _parameter_values(arguments: argparse.Namespace, texts: Sequence[str]) -> list[dict[str, object]]:

@@ -7,13 +7,16 @@ each meets noise of its own. So the paired reading stands unless the one taken a
 import math
 from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean, geometric_mean, median, stdev
+from statistics import fmean, geometric_mean, median, median_low, stdev
 from typing import NamedTuple
 
 from truecycles.results.records import PairingMethod
 from truecycles.stats.intervals import spread_interval
 from truecycles.stats.ratios import Block, bounded_exp
 from truecycles.stats.stopping import TURNS_MAY_COST, allowed_skew
+
+NOTABLE = 0.01
+"""The share of the time from which waits and helpers decide the method. Rare costs do from half of it."""
 
 
 class Costs(NamedTuple):
@@ -46,9 +49,22 @@ def steadied(alone: Costs, together: Costs) -> Costs:
         return alone
     luck = [shared / own for shared, own in zip(together.cpu, alone.cpu, strict=True)]
     common = geometric_mean(luck)
-    working = fmean(min(cpu / seconds, 1) for seconds, cpu in zip(*alone, strict=True))
+    working = working_share(alone)
     seconds = [own * (factor / common) ** working for own, factor in zip(alone.seconds, luck, strict=True)]
     return Costs(seconds, [cpu / common for cpu in together.cpu])
+
+
+def is_all_work(alone: Sequence[Costs]) -> bool:
+    """Whether every side's elapsed time is its CPU time, but for the odd stall."""
+    gaps = (
+        [abs(seconds - cpu) - NOTABLE * seconds for seconds, cpu in zip(*own, strict=True)] for own in alone
+    )
+    return all(median_low(side) <= 0 for side in zip(*gaps, strict=True))
+
+
+def working_share(costs: Costs) -> float:
+    """Of the time, on the side that waits most."""
+    return min(min(cpu / seconds, 1) if seconds > 0 else 0 for seconds, cpu in zip(*costs, strict=True))
 
 
 def observed(before: float, after: float) -> Block:

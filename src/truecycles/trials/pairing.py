@@ -23,7 +23,7 @@ from truecycles.sampling.plain_loop import Loop, LoopTotals
 from truecycles.sampling.sampler import Sampler
 from truecycles.sampling.turns import Lap, Pace, Turn
 from truecycles.stats.stopping import TURNS_MAY_COST, TURNS_MAY_SKEW, Schedule
-from truecycles.stats.trials import Costs, Trial, is_skewed, log_ratio, skews, steadied
+from truecycles.stats.trials import NOTABLE, Costs, Trial, is_skewed, log_ratio, skews, steadied
 from truecycles.trials.pacing import Group, ask_at_once, conduct
 from truecycles.workers.protocol import Forget, Ready, WarmUp
 from truecycles.workers.worker import Worker
@@ -33,8 +33,6 @@ _PILOT_BATCH_SECONDS = 125e-6
 """Short, so that small rare costs stand out."""
 _LONG_SECONDS = 1e-3
 """With a call or a rare cost this long, the kernel alternates the sides about as often as turns can."""
-_NOTABLE = 0.01
-"""The share of the time from which waits and helpers decide the method. Rare costs do from half of it."""
 _CPUS_TOGETHER = (0.5, 1.1)
 """With fewer in use the time is mostly waiting. More threads, put on one CPU, may spin for each other."""
 _SHORT_TURN_SECONDS = 250e-6
@@ -78,7 +76,7 @@ class Pairing:
     def needs_machine(self) -> bool:
         """Whether the calls wait or have helpers, which other jobs would then slow."""
         return self._helped or any(
-            seen.cost - seen.own + seen.others > _NOTABLE * max(seen.cost, seen.elapsed / 10)
+            seen.cost - seen.own + seen.others > NOTABLE * max(seen.cost, seen.elapsed / 10)
             for seen in self._seen
         )
 
@@ -146,7 +144,7 @@ class Pairing:
     @property
     def _rarest(self) -> float:
         """The largest rare cost, on the sides where they add up to much. Elsewhere they may be stalls."""
-        notable = (seen for seen in self._seen if seen.rare > _NOTABLE / 2 * abs(seen.cost))
+        notable = (seen for seen in self._seen if seen.rare > NOTABLE / 2 * abs(seen.cost))
         return max((seen.rarest for seen in notable), default=0)
 
     def _seems_changed(self) -> bool:
@@ -187,7 +185,7 @@ class Pairing:
 
     def _together(self, group: Group, seconds: float) -> list[LoopTotals]:
         """Each side gets as many calls as take one time, so that all end at about one moment."""
-        each = [max(seen.cost + seen.making, _NOTABLE * seen.elapsed) / seen.calls for seen in self._seen]
+        each = [max(seen.cost + seen.making, NOTABLE * seen.elapsed) / seen.calls for seen in self._seen]
         # With equal counts, unchanged code has the same collections and resizes on both sides.
         each = [each[0] if 1 / _ALIKE < own / each[0] < _ALIKE else own for own in each]
         # A far quicker side need not keep a slow call company: no noise could hide that change.

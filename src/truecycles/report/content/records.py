@@ -81,7 +81,20 @@ def results_blocks(results: Sequence[Result], conditions: RowConditions) -> Docu
 def comparison_blocks(comparison: Comparison, conditions: RowConditions) -> Document:
     table = Table(_columns(comparison.results, conditions), [None, *comparison.changes], comparison.margin)
     moved = map(moved_functions, names_of(comparison.results)[1:], (c.simulated for c in comparison.changes))
-    return [table, *findings(comparison), *warning_notes(comparison.results), *chain(*moved)]
+    notes = [*findings(comparison), *_pairing_notes(comparison), *warning_notes(comparison.results)]
+    return [table, *notes, *chain(*moved)]
+
+
+def _pairing_notes(comparison: Comparison) -> Iterator[Note]:
+    """For whole programs."""
+    first = comparison.results[0]
+    if not (first.program and first.machine.system.startswith("Linux")):
+        return
+    if any(change.verdict == "inconclusive" and not change.pairing for change in comparison.changes):
+        yield Note("finding", "If the commands can run at once, `--together` shows far smaller changes.")
+    for name, change in zip(names_of(comparison.results)[1:], comparison.changes, strict=True):
+        if change.pairing == "long turns" and first.settings.processes == 1:
+            yield Note("finding", name, " is judged by the runs alone, since those together disagree.")
 
 
 def findings(record: Record) -> list[Note]:

@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, NamedTuple
 
@@ -22,11 +22,17 @@ _ERROR_LINES = 15
 _LONGEST_REPLY = 2**16
 _RSS_SLACK = 2**18
 """Linux keeps a process's size only roughly."""
+RESIDENT_GRAIN = 256 * 2**10
+"""Linux adds up resident pages in batches, so a peak is no more exact than this."""
 _WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 
 class CommandError(InputError):
     """A command could not start, failed, or took too long."""
+
+
+class TimedOut(CommandError):
+    pass
 
 
 class Streams(NamedTuple):
@@ -48,6 +54,12 @@ class Outcome(NamedTuple):
     left_running: bool
     lost: float = 0
     """Seconds for which other processes kept it from a CPU."""
+    first_thread: float = 0
+    """The CPU seconds of that alone, where the system tells."""
+
+    @property
+    def cpu(self) -> float:
+        return self.user + self.system
 
     @property
     def cost(self) -> float:
@@ -62,36 +74,58 @@ class Outcome(NamedTuple):
 class Launcher:
     def __init__(self, requests: IO[bytes], replies: int, errors: str, timeout: float | None) -> None:
         self._requests, self._replies, self._errors, self._timeout = requests, replies, errors, timeout
+        self.variables: Mapping[str, str] = dict(os.environ)
+        """The environment of the programs."""
         self.pid: int = self._receive("the launcher")
         """The parent of every program."""
-        self._send({os.fsencode(name): os.fsencode(value) for name, value in os.environ.items()})
 
     def run(self, command: Command, streams: Streams, *, may_fail: bool = False) -> Outcome:
         """Raises CommandError for a command that cannot start, takes too long or, unless it may, fails."""
-        outcome = self._ask(command, streams, relayed=False)
-        if outcome.status is None:
-            raise self._failure(command, "stopped to wait for the terminal, which programs here cannot read")
-        if outcome.status and not may_fail:
-            raise self._failure(command, status_text(outcome.status))
-        return outcome
+        return self.start(command, streams, may_fail=may_fail)()
+
+    def start(self, command: Command, streams: Streams, *, may_fail: bool = False) -> Callable[[], Outcome]:
+        """Returns what waits for its end, and raises as `run` does."""
+        path = self._order(command, streams, relayed=False)
+
+        def finish() -> Outcome:
+            outcome = self._answer(command, path)
+            if outcome.status is None:
+                what = "stopped to wait for the terminal, which programs here cannot read"
+                raise self._failure(command, what)
+            if outcome.status and not may_fail:
+                raise self._failure(command, status_text(outcome.status))
+            return outcome
+
+        return finish
+
+    def errors(self) -> str:
+        """All that the latest program wrote to its standard error."""
+        with open(self._errors, encoding="utf-8", errors="replace") as file:
+            return file.read()
 
     def measure_peak(self, command: Command, streams: Streams) -> Outcome:
         """An untimed run for peak memory alone, forked from `setsid`, which is far smaller than Python."""
 
         def relayed(argv: list[str], streams: Streams) -> Outcome:
-            return self._ask(command._replace(argv=["setsid", *argv]), streams, relayed=True)
+            relay = command._replace(argv=["setsid", *argv])
+            return self._answer(relay, self._order(relay, streams, relayed=True))
 
         floor = max(relayed([os.devnull], Streams()).peak_bytes for _ in range(3))  # no exec succeeds
         return relayed(command.argv, streams)._replace(inherited_bytes=floor)
 
-    def _ask(self, command: Command, streams: Streams, *, relayed: bool) -> Outcome:
+    def _order(self, command: Command, streams: Streams, *, relayed: bool) -> str:
+        """Returns the program's path."""
         files = [(0, streams.input, os.O_RDONLY)]
         if not streams.shown:
             files += [(1, streams.output, _WRITE), (2, self._errors, _WRITE)]
-        path = _find(command)
-        self._send((path, command.argv, files, relayed))
+        path = _find(command, self.variables.get("PATH"))
+        variables = {os.fsencode(name): os.fsencode(value) for name, value in self.variables.items()}
+        self._send((variables, path, command.argv, files, relayed))
+        return path
+
+    def _answer(self, command: Command, path: str) -> Outcome:
         if not select.select([self._replies], [], [], self._timeout)[0]:
-            raise self._failure(command, f"was stopped at the timeout of {self._timeout:g} s")
+            raise self._failure(command, f"was stopped at the timeout of {self._timeout:g} s", TimedOut)
         reply = self._receive(f"the launcher of {command}")
         if len(reply) != len(Outcome._fields):
             raise _refusal(command, path, *reply)
@@ -106,12 +140,12 @@ class Launcher:
             return marshal.loads(reply)
         raise CommandError(f"{sender} ended unexpectedly")
 
-    def _failure(self, command: Command, what: str) -> CommandError:
+    def _failure(self, command: Command, what: str, kind: type[CommandError] = CommandError) -> CommandError:
         with open(self._errors, "rb") as errors:
             errors.seek(max(0, os.path.getsize(self._errors) - _ERROR_BYTES))
             lines = errors.read(_ERROR_BYTES).decode(errors="replace").rstrip().splitlines()
         tail = "".join(f"\n  {line.expandtabs()}" for line in lines[-_ERROR_LINES:])
-        return CommandError(f"{command} {what}" + (f". Its standard error ends:{tail}" if tail else ""))
+        return kind(f"{command} {what}" + (f". Its standard error ends:{tail}" if tail else ""))
 
 
 @contextmanager
@@ -158,10 +192,14 @@ def _refusal(command: Command, path: str, number: int, reason: str, file: str | 
     return CommandError(f"{command} could not start (status {status}): {reason}{hints.get(number, '')}")
 
 
-def _find(command: Command) -> str:
+def _find(command: Command, folders: str | None) -> str:
     """Searched before each run, outside its time: an earlier command may have built the program."""
     program = command.argv[0]
-    if path := program if os.sep in program and os.path.exists(program) else shutil.which(program):
+    if (
+        path := program
+        if os.sep in program and os.path.exists(program)
+        else shutil.which(program, path=folders)
+    ):
         return path
     hint = f"; for the file here, write ./{program}" if os.path.isfile(program) else ""
     if program in ("cd", "exit", "export", "source", ".", ":", "for", "while", "if", "ulimit"):

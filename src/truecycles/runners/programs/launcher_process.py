@@ -44,9 +44,8 @@ def _serve(requests: int, replies: int) -> None:
     with open(requests, "rb") as incoming:
         try:
             os.write(replies, marshal.dumps(os.getpid()))
-            environment = marshal.load(incoming)
             while True:
-                os.write(replies, marshal.dumps(_answer(environment, *marshal.load(incoming))))
+                os.write(replies, marshal.dumps(_answer(*marshal.load(incoming))))
         except (EOFError, BrokenPipeError):
             return
 
@@ -110,6 +109,7 @@ def _run(
         left_running,
         # Waiting behind its own threads and children is its own cost.
         late + max(0.0, delay - max(0.0, sum(usage.ru_utime + usage.ru_stime for usage in usages) - own)),
+        own,
     )
 
 
@@ -143,7 +143,7 @@ def _relay(
             _, status, usage = os.wait4(-1, 0)
             code, peak = os.waitstatus_to_exitcode(status), max(peak, usage.ru_maxrss * _RSS_UNIT)
     except ChildProcessError:
-        return code, 0, 0, 0, peak, 0, False, 0
+        return code, 0, 0, 0, peak, 0, False, 0, 0
 
 
 def _reap(usages: list[resource.struct_rusage]) -> bool:

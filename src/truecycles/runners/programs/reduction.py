@@ -39,10 +39,6 @@ class Run(NamedTuple):
     counts: dict[str, int | None]
     scaled: frozenset[str]
 
-    @property
-    def cpu_seconds(self) -> float:
-        return self.outcome.user + self.outcome.system
-
 
 def reduce_runs(
     runs: Sequence[Run],
@@ -68,7 +64,7 @@ def reduce_runs(
             pairs = zip(cycles, _column(runs, COUNTED_TIME), strict=True)
             hz = [count * 1e9 / span if count and span else None for count, span in pairs]
     else:
-        cycles = [run.cpu_seconds * fmean(run.probed_hz) for run in runs]
+        cycles = [run.outcome.cpu * fmean(run.probed_hz) for run in runs]
     seconds = [run.outcome.seconds for run in runs]
     cost = mean_interval([run.outcome.cost for run in runs], [1] * len(runs))
     samples = Samples(
@@ -108,7 +104,7 @@ def reduce_runs(
         cycle_source="counted" if counted else "estimated",
         includes_kernel=includes_kernel if counted or any(counts.values()) else True,
         hz=clock.median if clock else None,
-        on_cpu=fmean(run.cpu_seconds for run in runs) / cost.value if cost.value > 0 else None,
+        on_cpu=fmean(run.outcome.cpu for run in runs) / cost.value if cost.value > 0 else None,
         calls=calls,
         events=counts,
         reasons=reasons | ({"peak_memory": memory} if isinstance(memory, str) else {}),
@@ -163,7 +159,7 @@ def _failures(runs: Sequence[Run]) -> Caveat | None:
 
 
 def _off_cpu(runs: Sequence[Run]) -> Caveat | None:
-    away = median(1 - (run.cpu_seconds + run.outcome.lost) / run.outcome.seconds for run in runs)
+    away = median(1 - (run.outcome.cpu + run.outcome.lost) / run.outcome.seconds for run in runs)
     if away <= _MOSTLY:
         return None
     return Caveat(

@@ -3,17 +3,14 @@
 import random
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from truecycles.analysis.callgrind import SLOWDOWN, require_valgrind
-from truecycles.counters.clock.probe import estimate_clock
-from truecycles.counters.perf.channels import Opened
 from truecycles.counters.perf.counting import Counters
-from truecycles.counters.perf.groups import Subject
-from truecycles.counters.perf.routes import open_events
-from truecycles.errors import InputError
 from truecycles.options import (
     MAX_ROUNDS,
     CycleChoice,
@@ -25,18 +22,22 @@ from truecycles.results.provenance import with_commit
 from truecycles.results.records import Comparison, Result, Settings
 from truecycles.runners.judging import compared
 from truecycles.runners.programs.commands import Command
-from truecycles.runners.programs.launcher import Launcher, Outcome, Streams, can_measure_peak, open_launcher
-from truecycles.runners.programs.reduction import COUNTED_TIME, Run, reduce_runs
+from truecycles.runners.programs.launcher import (
+    RESIDENT_GRAIN,
+    Launcher,
+    Outcome,
+    Streams,
+    can_measure_peak,
+    open_launcher,
+)
+from truecycles.runners.programs.probing import Probed, open_counters
+from truecycles.runners.programs.reduction import Run, reduce_runs
 from truecycles.runners.programs.simulating import with_program_counts
+from truecycles.runners.programs.together import Together
 from truecycles.stats.memory_change import with_memory_changes
 from truecycles.stats.ratios import Amounts, blocks
 from truecycles.stats.simulated_change import with_simulated_changes
 
-_PROBE_SHARE = 0.03
-_PROBE_SECONDS = (0.5e-3, 30e-3)
-"""Longer beside a longer run, during which this process's core may have gone to sleep and slowed down."""
-_RESIDENT_GRAIN = 256 * 2**10
-"""Linux adds up resident pages in batches, so a peak is no more exact than this."""
 SETTLING_STARTS = 8
 """A program starts slower after a long `--prepare`. Where those differ, `true` runs this often first."""
 _NOTHING = Command("true", ["true"])
@@ -67,6 +68,7 @@ class Plan:
     cycles: CycleChoice = "auto"
     ignore_failure: bool = False
     simulate: bool = False
+    together: bool = False
     setup: Sequence[Command] = ()
     cleanup: Sequence[Command] = ()
     streams: Streams = field(default_factory=Streams)
@@ -94,8 +96,9 @@ class Plan:
 def run_programs(programs: Sequence[Program], plan: Plan, report: Report) -> Result | Comparison:
     """Measure the programs, and judge each one's mean time against the first's."""
     with ExitStack() as stack:
+        together = Together([p.command for p in programs], plan.timeout, stack) if plan.together else None
         launcher = stack.enter_context(open_launcher(plan.timeout))
-        counters = _open_counters(launcher, plan, stack)
+        counters = open_counters(launcher, stack, plan.cycles, plan.events)
         # A launcher of their own keeps these commands, and any server they start, out of the counts.
         helped = plan.setup or plan.cleanup or any(p.prepare or p.conclude for p in programs)
         helper = stack.enter_context(open_launcher(plan.timeout)) if helped else launcher
@@ -110,7 +113,7 @@ def run_programs(programs: Sequence[Program], plan: Plan, report: Report) -> Res
         tracks = [_Track(program, plan, launcher, counters, untimed) for program in programs]
         for track in tracks:
             track.settles = len({p.prepare and p.prepare.text for p in programs}) > 1
-        _take_rounds(tracks, plan, report)
+        _take_rounds(tracks, plan, report, together, untimed)
         # That waits for every child of the launcher, and makes one run more than an exact count allows.
         if plan.runs is None and can_measure_peak() and not any(track.left_running for track in tracks):
             for track in tracks:
@@ -125,39 +128,29 @@ def run_programs(programs: Sequence[Program], plan: Plan, report: Report) -> Res
             untimed(command)
     if len(results) == 1:
         return results[0]
-    baseline, *candidates = (track.series() for track in tracks)
-    observed = [blocks(baseline, candidate) for candidate in candidates]
+    comparison = _compared(results, tracks, together, plan.margin)
     peaks = [t.peaks() if result.peak_memory else [] for t, result in zip(tracks, results, strict=True)]
-    comparison = compared(results, observed, plan.margin, pairs=len(baseline.totals))
-    return with_simulated_changes(with_memory_changes(comparison, peaks, _RESIDENT_GRAIN))
+    return with_simulated_changes(with_memory_changes(comparison, peaks, RESIDENT_GRAIN))
 
 
-class _LaunchedCounters(Counters):
-    """Counts the programs that another process starts, from their exec, and never that process itself."""
-
-    def __init__(self, launcher: int, events: Sequence[str]) -> None:
-        self._target = Subject(tasks=(launcher,), inherit=True, on_exec=True)
-        super().__init__(*dict.fromkeys(events), scope="programs")
-
-    def _open(self) -> Opened:
-        opened = open_events(self._events, self._target)
-        # Idle twins that children do not inherit; `perf._anchor` says why the parent needs them.
-        anchors = open_events(self._events, self._target._replace(inherit=False))
-        opened.ballast += [*anchors.channels, *anchors.ballast]
-        return opened
+def distinct_commands(commands: Sequence[Command | None]) -> list[Command]:
+    return list({command.text: command for command in commands if command}.values())
 
 
-def _open_counters(launcher: Launcher, plan: Plan, stack: ExitStack) -> Counters | None:
-    wanted = [*["cycles"] * (plan.cycles != "estimated"), *plan.events]
-    if not wanted:
-        return None
-    counters = stack.enter_context(closing(_LaunchedCounters(launcher.pid, wanted)))
-    if "cycles" in counters.routes:
-        counters.close()
-        counters = stack.enter_context(closing(_LaunchedCounters(launcher.pid, [*wanted, COUNTED_TIME])))
-    if plan.cycles == "counted" and "cycles" not in counters.routes:
-        raise InputError(f"cycles cannot be counted here: {counters.reasons['cycles']}")
-    return counters
+def _compared(
+    results: Sequence[Result], tracks: Sequence["_Track"], together: Together | None, margin: float
+) -> Comparison:
+    if not together:
+        baseline, *candidates = (Amounts.of_calls([run.outcome.cost for run in t.runs]) for t in tracks)
+        observed = [blocks(baseline, candidate) for candidate in candidates]
+        return compared(results, observed, margin, pairs=len(baseline.totals))
+    found = list(map(together.observations, range(1, len(tracks))))
+    comparison = compared(results, [own for own, _ in found], margin, pairs=len(together.rounds))
+    changes = [
+        replace(change, typical_ratio=None, pairs=len(own), pairing="together" if counts else "long turns")
+        for change, (own, counts) in zip(comparison.changes, found, strict=True)
+    ]
+    return replace(comparison, changes=changes)
 
 
 class _Track:
@@ -169,34 +162,23 @@ class _Track:
         counters: Counters | None,
         untimed: Callable[[Command | None], None],
     ) -> None:
-        self._program, self._plan, self._launcher = program, plan, launcher
+        self.program, self._plan, self._launcher = program, plan, launcher
         self._counters, self._untimed = counters, untimed
-        self._probe_seconds = _PROBE_SECONDS[0]
-        self._calls = 0
+        self._probed = Probed(launcher, counters)
+        self.calls = 0
         self._peak_run: Outcome | None = None
         self.left_running = self.settles = False
         self.runs: list[Run] = []
 
-    def sample(self, *, keep: bool = True) -> None:
-        plan, counters = self._plan, self._counters
-        self._untimed(self._program.prepare)
+    def sample(self) -> None:
+        self._untimed(self.program.prepare)
         for _ in range(SETTLING_STARTS if self.settles else 0):
             self._launcher.run(_NOTHING, Streams())
-        before = estimate_clock(self._probe_seconds).hz
-        start = time.perf_counter()
-        with nullcontext() if counters is None else counters:
-            outcome = self._launcher.run(self._program.command, plan.streams, may_fail=plan.ignore_failure)
-        self._probe_seconds = min(max(outcome.seconds * _PROBE_SHARE, _PROBE_SECONDS[0]), _PROBE_SECONDS[1])
-        after = estimate_clock(self._probe_seconds).hz
-        self._calls += 1
-        self.left_running |= outcome.left_running
-        if keep:
-            counts = ({}, frozenset[str]()) if counters is None else (counters.to_dict(), counters.scaled)
-            self.runs.append(Run(start, outcome, (before, after), *counts))
-        self._untimed(self._program.conclude)
-
-    def series(self) -> Amounts:
-        return Amounts.of_calls([run.outcome.cost for run in self.runs])
+        run = self._probed.run(self.program.command, self._plan.streams, may_fail=self._plan.ignore_failure)
+        self.calls += 1
+        self.left_running |= run.outcome.left_running
+        self.runs.append(run)
+        self._untimed(self.program.conclude)
 
     def peaks(self) -> list[int]:
         return (
@@ -206,50 +188,68 @@ class _Track:
     def measure_peak_if_small(self) -> None:
         if any(run.outcome.peak_bytes > run.outcome.floor_bytes for run in self.runs):
             return
-        self._untimed(self._program.prepare)
-        outcome = self._launcher.measure_peak(self._program.command, self._plan.streams)
-        self._calls += 1
+        self._untimed(self.program.prepare)
+        outcome = self._launcher.measure_peak(self.program.command, self._plan.streams)
+        self.calls += 1
         if outcome.peak_bytes and outcome.status == self.runs[-1].outcome.status:
             self._peak_run = outcome
-        self._untimed(self._program.conclude)
+        self._untimed(self.program.conclude)
 
     def simulate(self, result: Result, launcher: Launcher) -> Result:
         def run(command: Command) -> None:
-            self._untimed(self._program.prepare)
+            self._untimed(self.program.prepare)
             launcher.run(command, self._plan.streams, may_fail=self._plan.ignore_failure)
-            self._untimed(self._program.conclude)
+            self._untimed(self.program.conclude)
 
-        return with_program_counts(result, self._program.command, run)
+        return with_program_counts(result, self.program.command, run)
 
     def result(self) -> Result:
         plan, counters = self._plan, self._counters
         return reduce_runs(
             self.runs,
-            name=self._program.name,
-            command=self._program.command,
+            name=self.program.name,
+            command=self.program.command,
             events=plan.events,
             may_count=plan.cycles != "estimated",
             reasons={} if counters is None else counters.reasons,
             includes_kernel=counters is None or counters.includes_kernel,
-            calls=self._calls,
+            calls=self.calls,
             left_running=self.left_running,
             peak_run=self._peak_run,
             settings=Settings(budget=None if plan.runs else plan.budget, rounds=plan.runs),
         )
 
 
-def _take_rounds(tracks: Sequence[_Track], plan: Plan, report: Report) -> None:
-    def take_round() -> None:
+def _take_rounds(
+    tracks: Sequence[_Track],
+    plan: Plan,
+    report: Report,
+    together: Together | None,
+    untimed: Callable[[Command | None], None],
+) -> None:
+    def take_turns() -> None:
         for track in random.sample(tracks, len(tracks)):
             track.sample()
 
+    def take_together(together: Together) -> None:
+        for command in distinct_commands([track.program.prepare for track in tracks]):
+            untimed(command)
+        together.take_round(plan.streams, may_fail=plan.ignore_failure)
+        for command in distinct_commands([track.program.conclude for track in tracks]):
+            untimed(command)
+        for track in tracks:
+            track.calls += 1
+        if plan.runs or together.wants_runs_alone:
+            take_turns()
+            together.add_runs_alone([track.runs[-1].outcome for track in tracks])
+
     for number in range(plan.warmup):
         report("warming up", number / plan.warmup)
-        take_round()
+        take_turns()
         for track in tracks:
             track.runs.clear()
     started, rounds = time.perf_counter(), 0
     while (done := plan.progress(rounds, time.perf_counter() - started)) < 1:
         report(f"round {rounds + 1:,}", done)
-        take_round()
+        take_together(together) if together else take_turns()
         rounds += 1
