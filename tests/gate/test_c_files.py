@@ -7,7 +7,7 @@ import pytest
 
 from truecycles import _core
 from truecycles.cli import main
-from truecycles.gate.suites.c.files import functions_in
+from truecycles.gate.suites.sources import functions_in
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("cc") and hasattr(_core, "start_loop")), reason="needs a C compiler and glibc"

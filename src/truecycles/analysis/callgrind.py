@@ -64,9 +64,10 @@ def valgrind_version() -> str:
 class Callgrind:
     """One start of Valgrind, with a folder for its files."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, quick: bool = False) -> None:
+        """If `quick`, it counts only instructions."""
         folder.mkdir(exist_ok=True)
-        self._folder = folder
+        self._folder, self._quick = folder, quick
 
     def command(self, *, whole: bool = False) -> list[str]:
         """The words before a program's own. Unless `whole`, it counts only when the program asks."""
@@ -75,19 +76,21 @@ class Callgrind:
         children = ["--trace-children=yes", *(f"--dump-before={name}" for name in ("fork", "_Fork", "vfork"))]
         return [
             *(shutil.which("valgrind") or "valgrind", "--tool=callgrind", "--command-line-only=yes", "-v"),
-            *("--vgdb=no", "--cache-sim=yes", "--branch-sim=yes", *_CACHES),
+            *("--vgdb=no", *(() if self._quick else ("--cache-sim=yes", "--branch-sim=yes", *_CACHES))),
             *("--compress-strings=no", "--dump-line=no", "--separate-recs=1"),
             "--skip-plt=no",  # or what the stubs cost would outlive a request to zero the counts
             *(f"--callgrind-out-file={folder}/counts.%p", f"--log-file={folder}/{_LOG}.%p"),
             *(children if whole else ["--instr-atstart=no"]),
         ]
 
-    def take_dumps(self, process: int | None = None, *, functions: bool = False) -> list[Dump]:
-        """Those written since the last time, by one process or by all, in order."""
+    def take_dumps(
+        self, process: int | None = None, *, functions: bool = False, trigger: str = ""
+    ) -> list[Dump]:
+        """Those written since the last time, by one process or by all, in order; or just at that option."""
         paths = self._folder.glob(f"counts.{process}.*" if process else "counts.*")
         dumps = []
         for path in sorted(paths, key=lambda path: (len(path.name), path.name)):
-            if text := path.read_text(errors="replace"):
+            if (text := path.read_text(errors="replace")) and (not trigger or f"Trigger: {trigger}" in text):
                 dumps.append(parse_dump(text, functions=functions))
             path.unlink()
         return dumps
@@ -126,8 +129,9 @@ def parse_dump(text: str, *, functions: bool = False) -> Dump:
     own = Counter[tuple[str, str]]()
     for function, instructions in _own_costs(text) if functions else ():
         own[function] += instructions
+    counted = {name: parts for name, parts in _EVENTS.items() if parts[0] in events[1].split()}
     return Dump(
-        Counter({name: sum(raw.get(part, 0) for part in parts) for name, parts in _EVENTS.items()}),
+        Counter({name: sum(raw.get(part, 0) for part in parts) for name, parts in counted.items()}),
         set(re.findall(r"^ob=(/.*)", text, re.MULTILINE)),
         own,
     )

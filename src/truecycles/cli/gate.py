@@ -38,14 +38,14 @@ PASSES_ON = "pytest"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Arguments after -- go to pytest, or are C files as for `cc`. "
+        "Without --run, --import or --google-benchmark, arguments after -- go to pytest, or are C files. "
         "Exit: 0 pass, 1 regression, 2 bad input, 3 inconclusive."
     )
     parser.add_argument("revision", metavar="BASE", help="the baseline: a branch, tag or commit")
     parser.add_argument(
         "candidate", nargs="?", metavar="CANDIDATE", help="likewise (default: the working tree)"
     )
-    text = "also fail if a call's peak or retained memory grows by this much (needs the `memory` extra)"
+    text = "also fail if peak or retained memory grows by this much (calls need the `memory` extra)"
     parser.add_argument("--memory", type=shared.percentage, metavar="PERCENT", help=text)
     text = "also give each benchmark's change in instructions, under Valgrind, beside the verdict"
     parser.add_argument("--simulate", action="store_true", help=text)
@@ -53,6 +53,14 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("benchmarks other than pytest's; each may be repeated").add_argument
+    for flag, name, value, text in [
+        ("--run", "commands", "CMD", "a command, which runs in each tree"),
+        ("--import", "imports", "MODULE", "importing this module in a new interpreter"),
+        ("--google-benchmark", "executables", "PATH", "an executable that --build makes in each tree"),
+    ]:
+        add(flag, action="append", default=[], dest=name, metavar=value, help=text)
+    parser.add_argument("-k", action="append", default=[], metavar="PATTERN", help="only these benchmarks")
     add = parser.add_argument
     text = "the slowdown that counts as a regression (default 2%%)"
     add("--threshold", type=shared.percentage, default=0.02, metavar="PERCENT", help=text)
@@ -78,6 +86,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--python", metavar="PATH", help="the candidate's interpreter (default: this one)")
     add("--base-python", metavar="PATH", help="the baseline's interpreter (default: this one)")
     add("--build", metavar="CMD", help="a shell command to run first in each tree, such as a compiler's")
+    add("--no-align", action="store_true", help="do not have the builds align C and C++ functions")
     add("--path", action="append", default=[], metavar="FOLDER", help="import from here in each tree")
     add("--markdown", metavar="FILE", help="add a summary to this file, for a pull request")
     add("--save", metavar="FILE", help="also keep the measurements, for `truecycles show`")
@@ -88,7 +97,7 @@ def run(arguments: argparse.Namespace) -> int:
     request = dataclasses.replace(
         request_from(arguments), memory=arguments.memory, simulate=arguments.simulate
     )
-    if request.memory is not None:
+    if request.memory is not None and not request.has_programs:
         require_memray()
     if request.simulate:
         require_valgrind()
@@ -117,8 +126,7 @@ def request_from(arguments: argparse.Namespace) -> Request:
     shared.check_destination(arguments.save)
     if arguments.requirements and not arguments.install:
         raise InputError("--with needs --install, since your own environment is never changed")
-    suite_for(arguments.pytest).check_arguments(arguments.pytest)
-    return Request(
+    request = Request(
         threshold=arguments.threshold,
         metric=arguments.metric,
         together=not arguments.no_together,
@@ -134,8 +142,14 @@ def request_from(arguments: argparse.Namespace) -> Request:
         python=arguments.python,
         base_python=arguments.base_python,
         paths=arguments.path,
-        arguments=arguments.pytest,
+        arguments=[*(word for pattern in arguments.k for word in ("-k", pattern)), *arguments.pytest],
+        commands=list(dict.fromkeys(arguments.commands)),
+        imports=list(dict.fromkeys(arguments.imports)),
+        executables=list(dict.fromkeys(arguments.executables)),
+        align=not arguments.no_align,
     )
+    suite_for(request).check_arguments()
+    return request
 
 
 def deliver(

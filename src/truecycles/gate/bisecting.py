@@ -16,7 +16,8 @@ from truecycles.gate.pool import WorkerPool
 from truecycles.gate.request import Progress, Request
 from truecycles.gate.run import judge_sides
 from truecycles.gate.sides import git
-from truecycles.gate.sides.building import GateSide, SideBuilder, Unbuilt
+from truecycles.gate.sides.building import GateSide, SideBuilder, Unbuilt, Wanted
+from truecycles.gate.suites.kinds import suite_for
 from truecycles.results.findings import Bisection, BisectStep, Finding, Metric
 from truecycles.stats.gating import Evidence, Outlook
 from truecycles.stats.intervals import Estimate
@@ -38,11 +39,11 @@ _Settled = Callable[[Estimate], bool]
 def bisect(good: str, bad: str, request: Request, progress: Progress) -> tuple[Bisection, Manager]:
     """The manager is that of all the benchmarks, bad against good."""
     with Scratch() as scratch:
-        builder = SideBuilder(scratch, request, progress)
+        builder = SideBuilder(scratch, request, progress, suite_for(request).sources)
         first, last = (git.find_commit(builder.origin, revision) for revision in (good, bad))
         if not git.line_between(builder.origin, first, last):
             raise InputError(f"{good} must be an ancestor of {bad}, with the history between them fetched")
-        ends = builder.side(first, good, request.python), builder.side(last, bad, request.python)
+        ends = builder.ends(Wanted(first, good, request.python), Wanted(last, bad, request.python))
         report, manager = judge_sides(builder, *ends)
         found = Bisection(good=first, bad=last, outcome="inconclusive", gate=report)
         if report.verdict == "pass" and any(finding.verdict == "pass" for finding in report.findings):
@@ -211,7 +212,7 @@ class _Search:
 
     def _side(self, commit: str) -> GateSide:
         if commit not in self._sides:
-            self._sides[commit] = self._builder.side(commit, commit[:8], self._builder.request.python)
+            self._sides[commit] = self._builder.side(Wanted(commit, commit[:8], self._builder.request.python))
         return self._sides[commit]
 
     def _keep_only(self, *commits: str) -> None:

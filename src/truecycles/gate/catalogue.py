@@ -10,6 +10,7 @@ from truecycles.gate.pairs import Pair, told
 from truecycles.gate.pool import WorkerPool
 from truecycles.gate.renames import defines, find_renames
 from truecycles.gate.sides.building import GateSide, SideBuilder
+from truecycles.gate.sides.inputs import mentioned_inputs
 from truecycles.gate.sides.trees import Tree
 from truecycles.results.findings import Finding
 from truecycles.workers.worker import Lost
@@ -34,6 +35,8 @@ class Catalogue:
     files: list[str]
     """The modules that hold them, in either revision."""
     shared: set[str]
+    inputs: set[str]
+    """Those of the shared files that the benchmarks' own source names."""
     newest: Tree
     editions: list[Edition]
     """To be tried in this order, until both sides can run a benchmark."""
@@ -58,7 +61,7 @@ def discover(builder: SideBuilder, pool: WorkerPool) -> Catalogue:
                 f"{suite.collector} could not collect the benchmarks {new.label}: {told(lost)}"
             ) from None
         former = _collected(pair)
-    modules = set(today.tests.values())
+    modules = set(today.tests.values()) - {""}
     shared = suite.shared_files(old, new, modules, today)
     if refusal := suite.refusal(today, new):
         pool.proof(shared).take(pool.sides[1], today.loaded)  # which may know the deeper cause
@@ -67,14 +70,20 @@ def discover(builder: SideBuilder, pool: WorkerPool) -> Catalogue:
         _lend(old, old, new, shared, modules)
         with pool.started(pool.sides[:1]) as pair:
             former = _collected(pair)
-    had = {name: file for name, file in former.tests.items() if file in old.files} if former else {}
+    had = (
+        {name: file for name, file in former.tests.items() if file in old.files or not file} if former else {}
+    )
     gone = {
         name: file for name, file in had.items() if name not in today.tests and not error_for(name, today)
     }
     added = {name: file for name, file in today.tests.items() if name not in had}
-    renames = find_renames(suite, old, gone, new, added, (former or today).parameters | today.parameters)
+    values = (former or today).parameters | today.parameters
+    renames = {} if suite.whole else find_renames(suite, old, gone, new, added, values)
     modules |= {had[name] for name in renames}
     shared = suite.shared_files(old, new, modules, today)
+    sources = [new.original(path) for path in modules | suite.sources(new, new)]
+    inputs = mentioned_inputs(sources, old) | mentioned_inputs(sources, new)
+    shared |= inputs
     unknown = [name for name in today.tests if not former or error_for(name, former)]
     differ = any(old.files.get(path) != new.files.get(path) for path in shared)
     failed = [(name, f"It cannot be collected {new.label}:\n{error}") for name, error in today.errors.items()]
@@ -86,6 +95,7 @@ def discover(builder: SideBuilder, pool: WorkerPool) -> Catalogue:
         resized=dict(_changed_parameters(former, today, renames)) if former and differ else {},
         files=sorted(modules),
         shared=shared,
+        inputs=inputs,
         newest=new,
         editions=[Edition(new, new), *([Edition(old, old), Edition(old, new)] if differ else [])],
         plugins=[(former or today).plugins, today.plugins],

@@ -22,14 +22,12 @@ from truecycles.results.profiles import Profile
 from truecycles.results.records import Result
 from truecycles.stats import gating
 from truecycles.stats.gating import Evidence, Outlook
-from truecycles.stats.stopping import Schedule
 from truecycles.stats.trials import Trial, log_ratio
 from truecycles.trials.loop import Need, repeat_trials
-from truecycles.trials.pacing import take_turns
 from truecycles.trials.pairing import Pairing
+from truecycles.trials.programs import ProgramPairing
 from truecycles.workers.worker import Lost
 
-_ALONE_SECONDS = 0.1
 _LARGE_CHANGE = 0.1
 _SAVED_SAMPLES = 20_000
 """From each pair of workers, over all its benchmarks."""
@@ -91,7 +89,9 @@ class Manager:
         self._start_seconds = 0.0
         pool.files, pool.aliases = catalogue.files, catalogue.renames
         pool.fork_after(catalogue.plugins)
-        self._proof = pool.proof(catalogue.shared)
+        self.proof = pool.proof(catalogue.shared)
+        self.proof.inputs = catalogue.inputs
+        self._pairing = ProgramPairing if pool.suite.whole else Pairing
 
     def measure(self) -> list[str]:
         """Returns the notes for the report."""
@@ -102,13 +102,13 @@ class Manager:
             if self._open:
                 self._edition = edition
                 self.catalogue.put(edition, self._pool.sides)
-                self._proof.watch_pointers()
+                self.proof.watch_pointers()
                 self._add_pairs()
             if edition.baseline is self.catalogue.newest:
                 self._try_alone([case for case in self._waiting() if not case.skipped])
             waiting = self._waiting()
         self.findings |= {case.name: case.put_off for case in waiting if case.put_off}
-        return [*self._proof.conclude(), *self._notes()]
+        return [*self.proof.conclude(), *self._notes()]
 
     def revisit(
         self, names: Sequence[str], visit: Callable[[Pair, str, str | None], None], title: str
@@ -137,7 +137,9 @@ class Manager:
 
     def _notes(self) -> Iterable[str]:
         for edition in self.catalogue.editions[1:]:
-            names = [name.partition("::")[2] for name, used in self.editions.items() if used == edition]
+            names = [
+                name.partition("::")[2] or name for name, used in self.editions.items() if used == edition
+            ]
             if names and edition.baseline is edition.candidate:
                 yield f"{listed(names)} ran as written {edition.baseline.label} on both sides."
             elif names:
@@ -181,12 +183,12 @@ class Manager:
         """With its pilot, or with that again."""
         suite = self._request.budget, len(self.cases)
         pilot, longest = schedule.pilot_seconds(*suite), schedule.longest_loop(*suite)
-        case.pairing = Pairing(case.evidence.trials, pilot, together=case.together, longest=longest)
+        case.pairing = self._pairing(case.evidence.trials, pilot, together=case.together, longest=longest)
         case.outlook = Outlook(Finding(name=case.name, verdict="inconclusive"), 1, owed=True)
         case.seconds = 0
 
     def _run_round(self, chosen: list[Case]) -> None:
-        renew_libraries(self._proof.loaded, self._builder.scratch)
+        renew_libraries(self.proof.loaded, self._builder.scratch)
         cpus = schedule.cpus_for(self._request.jobs)
         lone = [case for case in chosen if case.lone or case.pairing.needs_machine or len(cpus) == 1]
         others = [case for case in chosen if case not in lone]
@@ -209,7 +211,7 @@ class Manager:
                 case.outlook = case.evidence.outlook(len(self.cases) - len(self._unmeasured))
                 if not case.outlook.wanted:
                     self._close(case.outlook.finding)
-        self._proof.check_pointers()
+        self.proof.check_pointers()
 
     def _run_pair(self, cases: list[Case], job: int, cpu: int | None, *, crowded: bool) -> None:
         current = None
@@ -232,7 +234,7 @@ class Manager:
                     trial, outcomes = pair.measure(current.name, following, pairing, count, cpu)
                     with self._lock:
                         for side, outcome in zip(self._pool.sides, outcomes, strict=True):
-                            self._proof.take(side, outcome.loaded)
+                            self.proof.take(side, outcome.loaded)
                         if current.name in self._open and pairing is current.pairing:
                             self._take(current, trial, outcomes, time.monotonic() - began, crowded=crowded)
         except Lost as lost:
@@ -256,12 +258,11 @@ class Manager:
 
     def _try_alone(self, waiting: list[Case]) -> None:
         """The candidate must run what the baseline cannot. It is new if the baseline never had it."""
-        once = Schedule(looks=[_ALONE_SECONDS], room=_ALONE_SECONDS)
 
         def visit(pair: Pair, name: str, following: str | None) -> None:
             (worker,) = pair.workers
             worker.send(RunTest(name, following))
-            self._take_alone(self.cases[name], take_turns([worker], [worker.receive()], once)[1][0])
+            self._take_alone(self.cases[name], self._pairing.try_out(worker, worker.receive()))
 
         start = functools.partial(self._pool.started, self._pool.sides[1:])
         for name, lost in visit_each([case.name for case in waiting], start, visit).items():
@@ -269,7 +270,7 @@ class Manager:
                 self._report(self.cases[name], "failed", sentence(lost))
 
     def _take_alone(self, case: Case, outcome: Finished) -> None:
-        self._proof.take(self._pool.sides[1], outcome.loaded)
+        self.proof.take(self._pool.sides[1], outcome.loaded)
         assert case.put_off
         if outcome.failure:
             self._report(case, "failed", f"It fails {self._new.label}:\n{outcome.failure}")
@@ -289,7 +290,7 @@ class Manager:
 
     def _drop_absent(self, cases: list[Case], collected: Collected, index: int, *, crowded: bool) -> None:
         side = self._pool.sides[index]
-        self._proof.take(side, collected.loaded)
+        self.proof.take(side, collected.loaded)
         for case in cases:
             if (
                 case.name in collected.tests
@@ -311,7 +312,8 @@ class Manager:
         if failure := new.failure or old.failure:
             failing = self._new if new.failure else self._old
             where = "on both sides" if old.failure and new.failure else failing.label
-            if not self._tries_alone(case, crowded):
+            case.hung = new.hung and not old.failure
+            if old.hung or new.hung or not self._tries_alone(case, crowded):
                 self._report(case, "failed", f"It fails {where}:\n{failure}", bool(new.failure))
         elif before and after and new.memory_only:  # it runs on both sides, and the memory pass judges it
             self.editions[name], self.wants_memory[name] = self._edition, True

@@ -5,11 +5,27 @@ import os
 from msgspec import Struct
 
 from truecycles.results.records import Result
+from truecycles.stats.imports import ModuleTime
 from truecycles.stats.memory_gating import MemorySample
 from truecycles.workers.child import redirect
 
 UNTOLD = "<object>"
 """In place of a parameter that can't be put in words."""
+
+
+class Programs(Struct):
+    """The benchmarks that are processes of their own."""
+
+    commands: list[str] = []
+    imports: list[str] = []
+    executables: list[str] = []
+    timeout: float | None = None
+    origin: str = ""
+    """The working tree."""
+    loans: list[str] = []
+    """The part of `python_path` that only the worker needs."""
+    counts: int = 1
+    """Runs under Valgrind."""
 
 
 class Brief(Struct, tag=True):
@@ -32,6 +48,7 @@ class Brief(Struct, tag=True):
     """Today's name of each benchmark that was renamed."""
     pair: int
     """How many came before. Compiled code takes its layout from this."""
+    programs: Programs | None = None
 
     def enter(self) -> None:
         """In the worker: go to its folder, and print to its log."""
@@ -51,6 +68,10 @@ class Loaded(Struct):
     """Modules that were asked for, and not found."""
     isolated: bool = False
     """Whether it started a Python process that the import hook cannot reach."""
+    watched: str | None = None
+    """The benchmark, if these are of one run of a program."""
+    read: list[str] = []
+    """The files of the side's tree that this run read, and its program wherever that is."""
 
 
 class RunTest(Struct, tag=True):
@@ -60,6 +81,8 @@ class RunTest(Struct, tag=True):
     """Measure its memory, and take no turns."""
     count: bool = False
     """Under Callgrind: make the calls that are ordered, and end the test there."""
+    modules: bool = False
+    """Time each module that it imports, once."""
 
 
 class Leave(Struct, tag=True):
@@ -68,7 +91,7 @@ class Leave(Struct, tag=True):
 
 class Collected(Struct, tag=True):
     tests: dict[str, str]
-    """The file of each benchmark, from the tree's root."""
+    """The file of each benchmark, from the tree's root. A program has none."""
     errors: dict[str, str]
     """By the id of what could not be collected."""
     configuration: str | None
@@ -88,6 +111,8 @@ class Finished(Struct, tag=True):
     wants_memory: bool | None = None
     memory: MemorySample | str | None = None
     """If ordered: the figures, or why there are none."""
+    modules: list[ModuleTime] = []
+    hung: bool = False
 
 
 Order = Brief | RunTest | Leave

@@ -1,5 +1,6 @@
 """Starts pairs of workers. Importing pytest is most of a worker's life, so they are forked where safe."""
 
+import math
 import os
 import random
 import sys
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from truecycles.analysis.callgrind import HASH_SEED, SLOWDOWN, Callgrind
-from truecycles.gate.messages import Brief, Leave, Report
+from truecycles.gate.messages import Brief, Leave, Programs, Report
 from truecycles.gate.pairs import Pair
 from truecycles.gate.sides import imports
 from truecycles.gate.sides.building import GateSide, SideBuilder
@@ -27,7 +28,7 @@ _PAIRS_WITH_OWN_PARENTS = 10
 class WorkerPool:
     def __init__(self, builder: SideBuilder, baseline: GateSide, candidate: GateSide) -> None:
         self.sides = baseline, candidate
-        self.suite = suite_for(builder.request.arguments)
+        self.suite = suite_for(builder.request)
         self.files: list[str] = []
         self.aliases: dict[str, str] = {}
         # Without bytecode on disk, every worker would compile the project again.
@@ -43,7 +44,9 @@ class WorkerPool:
         self._pairs, self._aborted, self._lock = 0, False, threading.Lock()
         for side in self.sides:
             brief = self.brief(side)
-            start = f"\njoin_in(OwnTree({brief.root!a}, {brief.foreign!a}, {brief.environments!a}))\n"
+            # A program is timed without the hook, so there it may only watch.
+            foreign = [] if self.suite.whole else brief.foreign
+            start = f"\njoin_in(OwnTree({brief.root!a}, {foreign!a}, {brief.environments!a}))\n"
             os.makedirs(brief.children, exist_ok=True)
             Path(brief.children, "sitecustomize.py").write_text(Path(imports.__file__).read_text() + start)
 
@@ -54,7 +57,13 @@ class WorkerPool:
 
     @contextmanager
     def under_callgrind(self) -> Iterator[None]:
-        """Within the block, each worker is a process of its own that Valgrind runs."""
+        """Within the block, each worker is a process of its own that Valgrind runs.
+
+        One that starts programs sees to Valgrind itself.
+        """
+        if self.suite.whole:
+            yield
+            return
         self.close()
         plugins, self._plugins = self._plugins, {}
         self.callgrinds = {side: Callgrind(side.tree.root.with_suffix(".counts")) for side in self.sides}
@@ -132,6 +141,15 @@ class WorkerPool:
             files=self.files,
             aliases=self.aliases,
             pair=self._pairs,
+            programs=Programs(
+                commands=[*request.commands],
+                imports=[*request.imports],
+                executables=[*request.executables],
+                timeout=request.timeout,
+                origin=str(origin),
+                loans=side.environment.loans,
+                counts=1 + request.counts_instructions,
+            ),
         )
 
     def _start(self, sides: list[GateSide], job: int) -> None:
@@ -149,6 +167,7 @@ class WorkerPool:
         path = [*_inherited_path(), *environment.loans] if plugins else self.brief(sides[0]).python_path
         variables = variables | environment.variables() | {"PYTHONPATH": os.pathsep.join(path)}
         command, timeout = [environment.python, *self._command], self._builder.request.timeout
+        timeout = math.inf if self.suite.whole else timeout  # the worker limits each run
         if callgrind := self.callgrinds.get(sides[0]):
             command, timeout, variables = (
                 [*callgrind.command(), *command],

@@ -1,5 +1,6 @@
 """What the gate is asked to do."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -34,6 +35,21 @@ class Request:
     base_python: str | None = None
     paths: Sequence[str] = ()
     arguments: Sequence[str] = ()
+    commands: Sequence[str] = ()
+    imports: Sequence[str] = ()
+    executables: Sequence[str] = ()
+    """Of Google Benchmark."""
+    align: bool = True
+
+    @property
+    def has_programs(self) -> bool:
+        return bool(self.commands or self.imports or self.executables)
+
+    @property
+    def paths_given(self) -> list[str]:
+        """The arguments that may name files, as a shell would need them."""
+        pairs = zip(["", *self.arguments], self.arguments, strict=False)
+        return [shlex.quote(word) for before, word in pairs if before not in ("-k", "-m")]
 
     @property
     def counts_instructions(self) -> bool:

@@ -8,13 +8,15 @@ from msgspec.structs import replace
 from truecycles.errors import InputError
 from truecycles.gate.catalogue import discover
 from truecycles.gate.manager import Manager
+from truecycles.gate.passes.imports import explain_imports
 from truecycles.gate.passes.memory import judge_memory
 from truecycles.gate.passes.profiles import explain_regressions
-from truecycles.gate.passes.simulation import simulate_benchmarks
+from truecycles.gate.passes.simulation import simulate_benchmarks, simulate_native_regressions
 from truecycles.gate.pool import WorkerPool
 from truecycles.gate.request import Progress, Request
 from truecycles.gate.sides import git
-from truecycles.gate.sides.building import GateSide, SideBuilder
+from truecycles.gate.sides.building import GateSide, SideBuilder, Wanted
+from truecycles.gate.suites.kinds import suite_for
 from truecycles.results.findings import Finding, GateRecord, GateReport
 from truecycles.results.provenance import source_text, with_commit
 from truecycles.results.records import Comparison, Result
@@ -30,11 +32,11 @@ def gate(
 ) -> tuple[GateReport, Manager]:
     """With no candidate, it is the working tree."""
     with Scratch() as scratch:
-        builder = SideBuilder(scratch, request, progress)
+        builder = SideBuilder(scratch, request, progress, suite_for(request).sources)
         commit = git.find_commit(builder.origin, revision)
         newer = None if candidate is None else git.find_commit(builder.origin, candidate)
-        old = builder.side(commit, revision, request.base_python)
-        return judge_sides(builder, old, builder.side(newer, candidate, request.python))
+        old, new = Wanted(commit, revision, request.base_python), Wanted(newer, candidate, request.python)
+        return judge_sides(builder, *builder.ends(old, new))
 
 
 def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[GateReport, Manager]:
@@ -46,8 +48,11 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
         notes = manager.measure()
         if builder.request.counts_instructions:
             notes += simulate_benchmarks(manager, pool, functions=builder.request.explain)
+        elif builder.request.explain:
+            notes += simulate_native_regressions(manager, pool)
+        explain_imports(manager, builder.request)
         judge_memory(manager, builder.request)
-        if builder.request.explain and builder.request.metric != "instructions":
+        if builder.request.explain and builder.request.metric != "instructions" and not pool.suite.whole:
             notes += explain_regressions(manager, (old.tree.root, new.tree.root))
     for name, change in catalogue.resized.items():
         if name in manager.findings and manager.findings[name].pairs:

@@ -25,6 +25,7 @@ class Cost(Struct, frozen=True):
     """What the figures are divided by."""
     gc: bool | None = None
     shared_core: bool | None = None
+    unit: str = "call"
 
 
 class FirstCalls(Struct, frozen=True, kw_only=True):
@@ -74,6 +75,17 @@ class MemoryFinding(Struct, frozen=True, kw_only=True):
     lines: list[GrownLine] = []
 
 
+class ImportChange(Struct, frozen=True):
+    """A module that made an import slower. A new one's seconds include the new modules that it brings in."""
+
+    module: str
+    importer: str | None
+    """None for the module that was asked for."""
+    new: bool
+    before: Amount
+    after: Amount
+
+
 class Finding(Struct, frozen=True, kw_only=True):
     """One benchmark. The ratio is of the whole cost in the report's metric, candidate over baseline."""
 
@@ -100,6 +112,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     first_call: FirstCalls | None = None
     profile: Profile | None = None
     """For the worst regressions. Its stacks are kept only with the benchmark's saved comparison."""
+    modules: list[ImportChange] = []
+    """For an import that has regressed, the largest change first."""
     memory: MemoryFinding | None = None
     simulated: SimulatedChange | None = None
     """It has no part in the verdict, unless the metric is instructions."""

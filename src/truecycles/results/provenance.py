@@ -11,6 +11,9 @@ from msgspec.structs import replace
 from truecycles.results.records import Machine, Result
 from truecycles.units import format_hz
 
+UNIT = "unit"
+"""The label of a program's result that is of a part of each run."""
+
 _GIT_SECONDS = 10
 _REUSE = 20
 """An answer serves for this many times as long as it took, so that a large repository slows no suite."""
@@ -48,6 +51,13 @@ def _git_status() -> str:
 def is_compiled_block(result: Result) -> bool:
     """Whether it is of a TC_BENCH block, which has iterations and no garbage collector."""
     return {"file", "compiler"} <= result.extra.keys()
+
+
+def unit_of(result: Result) -> str:
+    """What its figures are the cost of."""
+    if is_compiled_block(result):
+        return "iteration"
+    return str(result.extra.get(UNIT, "run")) if result.program else "call"
 
 
 def commit_text(machine: Machine) -> str:

@@ -134,9 +134,10 @@ class MemoryUse(Struct, frozen=True, kw_only=True):
 
     peak: Count
     """The most bytes that the call's own allocations held at once: the median of `peaks`."""
-    retained: Count
+    retained: Count | None
     """Bytes by which the heap grows with every call. It is 0 unless the growth is steady."""
-    allocations: Count
+    allocations: Count | None
+    """None, as `retained` is, for a whole program in the gate, whose `peak` is its resident set."""
     peaks: list[Count] = []
     """Of each call that was looked at, or with `processes` of each process."""
     unseen: list[str] = []

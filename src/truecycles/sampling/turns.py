@@ -19,7 +19,7 @@ class Pace(Struct, tag=True):
     surprise: float = 0
     """The most seconds by which a batch, or the first call, was slower than the quickest."""
     warm_up: float = 0
-    """The seconds that all this took, without the first call."""
+    """The seconds that all this took, without the first call. For a program, those of its start."""
     fixed: bool = False
     """Whether the user chose the batch."""
     rounds: int | None = None

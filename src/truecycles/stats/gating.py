@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from truecycles.results.findings import Cost, Finding, FirstCalls, GateVerdict, Metric
-from truecycles.results.provenance import is_compiled_block
+from truecycles.results.provenance import unit_of
 from truecycles.results.records import Caveat, Change, Comparison, Result
 from truecycles.results.simulation import PARTIAL
 from truecycles.stats.figures import at_ratio
@@ -253,8 +253,9 @@ def cost_of(result: Result) -> Cost:
         result.seconds.mean,
         result.all_cycles.mean if result.all_cycles else None,
         result.settings.per,
-        None if is_compiled_block(result) else result.settings.gc,
+        result.settings.gc if unit_of(result) == "call" else None,
         result.shared_core,
+        unit_of(result),
     )
 
 

@@ -33,8 +33,10 @@ def pool_memory(parts: Sequence[MemoryUse | None]) -> MemoryUse | None:
         return None
     return MemoryUse(
         peak=median_high(use.peak for use in uses),
-        retained=median_high(use.retained for use in uses),
-        allocations=median_high(use.allocations for use in uses),
+        retained=None if uses[0].retained is None else median_high(use.retained or 0 for use in uses),
+        allocations=None
+        if uses[0].allocations is None
+        else median_high(use.allocations or 0 for use in uses),
         peaks=[use.peak for use in uses],
         unseen=uses[0].unseen,
     )

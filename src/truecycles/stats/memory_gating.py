@@ -32,6 +32,8 @@ class MemorySample(NamedTuple):
 
     use: MemoryUse
     lines: list[Allocator]
+    grain: int = _PEAK_GRAIN
+    """A difference in the peak up to this is luck."""
 
 
 def find_growth(pairs: Sequence[Sequence[MemorySample]], threshold: float, benchmarks: int) -> MemoryFinding:
@@ -41,13 +43,14 @@ def find_growth(pairs: Sequence[Sequence[MemorySample]], threshold: float, bench
     change = memory_change(*peaks, threshold, confidence=confidence)
     gaps = [new - old for old, new in zip(*peaks, strict=True)]
     verdict: GateVerdict = "inconclusive"
-    if max(gaps) <= _PEAK_GRAIN:
+    if max(gaps) <= (grain := pairs[0][0].grain):
         verdict = "pass"
-    elif change.verdict == "more" and change.difference > _PEAK_GRAIN:
+    elif change.verdict == "more" and change.difference > grain:
         verdict = "regression"
     elif change.high and change.high < 1 + threshold:
         verdict = "pass"
-    leaks = min(u.retained for u in news) > max(u.retained for u in olds) * (1 + threshold) + _RETAINED_GRAIN
+    kept = [use.retained or 0 for use in olds], [use.retained or 0 for use in news]
+    leaks = min(kept[1]) > max(kept[0]) * (1 + threshold) + _RETAINED_GRAIN
     before, after = pool_memory(olds), pool_memory(news)
     assert before and after  # noqa: PT018
     figures: dict[MemoryFigure, bool] = {"peak": verdict == "regression", "retained": leaks}

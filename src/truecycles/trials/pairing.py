@@ -24,11 +24,12 @@ from truecycles.sampling.sampler import Sampler
 from truecycles.sampling.turns import Lap, Pace, Turn
 from truecycles.stats.stopping import TURNS_MAY_COST, TURNS_MAY_SKEW, Schedule
 from truecycles.stats.trials import NOTABLE, Costs, Trial, is_skewed, log_ratio, skews, steadied
-from truecycles.trials.pacing import Group, ask_at_once, conduct
+from truecycles.trials.pacing import Group, ask_at_once, conduct, take_turns
 from truecycles.workers.protocol import Forget, Ready, WarmUp
 from truecycles.workers.worker import Worker
 
 _WARM_UP_SECONDS = 2e-3
+_TRY_SECONDS = 0.1
 _PILOT_BATCH_SECONDS = 125e-6
 """Short, so that small rare costs stand out."""
 _LONG_SECONDS = 1e-3
@@ -37,7 +38,7 @@ _CPUS_TOGETHER = (0.5, 1.1)
 """With fewer in use the time is mostly waiting. More threads, put on one CPU, may spin for each other."""
 _SHORT_TURN_SECONDS = 250e-6
 """Passing the turn to another process takes about this long, and a cold start would show in less."""
-_LONG_TURN_SECONDS = 0.02
+LONG_TURN_SECONDS = 0.02
 _SHORTEST_LOOP_SECONDS = 0.1
 LONGEST_LOOP_SECONDS = 1.0
 _RARE_COSTS = 100
@@ -85,6 +86,11 @@ class Pairing:
     ) -> tuple[Trial | None, list[Any]]:
         """Like `take_turns`. Each side gets about `seconds` or more."""
         return conduct(workers, reports, lambda group: self._take(group, seconds), cpu)
+
+    @staticmethod
+    def try_out(worker: Worker, report: Any) -> Any:
+        """Measure a side that has no rival, briefly. Returns what it then says."""
+        return take_turns([worker], [report], Schedule(looks=[_TRY_SECONDS], room=_TRY_SECONDS))[1][0]
 
     def _take(self, group: Group, seconds: float) -> Trial | None:
         paces = group.ask(WarmUp(_WARM_UP_SECONDS), Pace)
@@ -202,7 +208,7 @@ class Pairing:
     def _long_turns(self, group: Group, seconds: float, *, pilot: bool = False) -> list[LoopTotals]:
         """Each round is the one before in reverse, so that a drift cancels."""
         (group.unpin if pilot or self.needs_machine else group.pin)()
-        turn = seconds / 2 if pilot else min(max(_LONG_TURN_SECONDS, 10 * self._rarest), seconds)
+        turn = seconds / 2 if pilot else min(max(LONG_TURN_SECONDS, 10 * self._rarest), seconds)
         loop = Loop(turn, batch=_PILOT_BATCH_SECONDS) if pilot else Loop(turn)
         totals = [LoopTotals()] * len(group.remotes)
         order = self._random.sample(range(len(totals)), len(totals))

@@ -2,14 +2,14 @@
 
 import contextlib
 import os
+from collections.abc import Callable
 from typing import Any, cast
 
 from msgspec import Struct
 
 from truecycles.sampling.children import threads_and_children
-from truecycles.sampling.plain_loop import Loop, run_loop
+from truecycles.sampling.plain_loop import Loop, LoopTotals, run_loop
 from truecycles.sampling.track import Track
-from truecycles.sampling.turns import Contender
 from truecycles.workers.protocol import (
     BeginProfile,
     EndProfile,
@@ -34,7 +34,8 @@ class Parent:
     def ask(self, report: Struct) -> Any:
         return self._pipes.ask(report)
 
-    def serve(self, contender: Contender) -> None:
+    def serve(self, contender: Any, loop: Callable[[Any, Loop], LoopTotals] = run_loop) -> None:
+        """It is a `Contender`, or as much of one as the parent's pairing needs."""
         order = self.ask(Ready())
         with contextlib.ExitStack() as cleanup:
             cleanup.callback(self._pin, None)
@@ -43,7 +44,7 @@ class Parent:
                 if isinstance(order, WarmUp):
                     report = contender.warm_up(order.seconds)
                 elif isinstance(order, Loop):
-                    report = run_loop(cast("Track", contender), order)
+                    report = loop(contender, order)
                 elif isinstance(order, Forget):
                     contender.forget()
                 elif isinstance(order, Pin):

@@ -1,15 +1,18 @@
-"""Counts pytest benchmarks in a worker under Callgrind, for the gate and for the plugin."""
+"""Counts benchmarks in a worker under Callgrind, for the gate and for the plugin."""
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from truecycles.analysis.callgrind import Callgrind
 from truecycles.gate.messages import Brief, Leave, Report, RunTest
 from truecycles.gate.pairs import Pair, visit_each
 from truecycles.gate.suites.pytest.suite import PytestSuite
 from truecycles.results.records import Result
+from truecycles.results.simulation import PARTIAL
 from truecycles.runners.simulating import Withdrawn, count_targets, under_callgrind
 from truecycles.workers.protocol import Countable, Stop
 from truecycles.workers.worker import Worker
@@ -32,6 +35,16 @@ def count_test(
             return counted
     errors = [line[1:].strip() for line in (report.failure or "").splitlines() if line.startswith("E ")]
     return f"it fails under Valgrind: {errors[0]}" if errors else "it made no calls under Valgrind."
+
+
+def count_program(worker: Worker, order: RunTest, timing: Result) -> Result | str:
+    """Likewise, where the worker starts Valgrind."""
+    worker.send(order)
+    report = worker.receive()
+    if not (counted := report.result):
+        return str(report.failure or "it is skipped under Valgrind.").partition("\n")[0]
+    warnings = timing.warnings + [warning for warning in counted.warnings if warning.code == PARTIAL]
+    return replace(timing, simulated=counted.simulated, simulation=counted.simulation, warnings=warnings)
 
 
 def count_session(

@@ -1,11 +1,14 @@
 """After the timing, one pair of workers under Callgrind counts every benchmark's instructions."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
+from truecycles.analysis.callgrind import valgrind_missing
 from truecycles.gate.manager import Manager
 from truecycles.gate.messages import RunTest
 from truecycles.gate.pairs import Pair
-from truecycles.gate.passes.counting import count_test
+from truecycles.gate.passes.counting import count_program, count_test
 from truecycles.gate.pool import WorkerPool
 from truecycles.results.records import Result
 from truecycles.stats.gating import by_instructions
@@ -13,18 +16,38 @@ from truecycles.stats.simulated_change import simulated_change
 
 _MARGIN = 0.001
 """Whatever the threshold, the question here is whether the work has changed at all."""
+_MOST_UNASKED = 5
+_LONGEST_UNASKED = 1.0
+"""Seconds for a call, which takes some twenty times as long under Valgrind."""
 
 
-def simulate_benchmarks(manager: Manager, pool: WorkerPool, *, functions: bool) -> list[str]:
+def simulate_native_regressions(manager: Manager, pool: WorkerPool) -> list[str]:
+    """Machine code can slow just by moving, and its instructions tell that from more work."""
+    if valgrind_missing() or not (pool.suite.native or (pool.suite.whole and manager.proof.ran_built_code)):
+        return []
+    slower = [f for f in manager.findings.values() if f.verdict == "regression" and f.pairs and f.after]
+    slower.sort(key=lambda finding: -(finding.ratio or 0))
+    names = [f.name for f in slower if f.after and f.after.seconds < _LONGEST_UNASKED][:_MOST_UNASKED]
+    notes = simulate_benchmarks(manager, pool, functions=True, names=names) if names else []
+    return notes + ["Add --simulate to see whether each regression takes more instructions."] * (
+        len(names) < len(slower)
+    )
+
+
+def simulate_benchmarks(
+    manager: Manager, pool: WorkerPool, *, functions: bool, names: Sequence[str] = ()
+) -> list[str]:
     """Gives the findings their change, and each first pair its counts. Returns notes for the report."""
     findings, problems = manager.findings, {}
-    names = [name for name, finding in findings.items() if finding.pairs]
+    names = names or [name for name, finding in findings.items() if finding.pairs]
 
     def visit(pair: Pair, name: str, following: str | None) -> None:
         order, finding = RunTest(name, following, count=True), findings[name]
         sides = zip(pair.workers, pool.sides, manager.cases[name].evidence.pairs[0], strict=True)
         outcomes = [
-            count_test(worker, order, pool.callgrinds[side], timing, functions=functions)
+            count_program(worker, order, timing)
+            if pool.suite.whole
+            else count_test(worker, order, pool.callgrinds[side], timing, functions=functions)
             for worker, side, timing in sides
         ]
         before, after = outcomes

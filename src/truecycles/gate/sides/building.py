@@ -8,6 +8,7 @@ import time
 import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from truecycles.errors import InputError
 from truecycles.gate.request import Progress, Request
@@ -20,6 +21,8 @@ from truecycles.gate.sides.environments import (
     our_environment,
     run_pip,
 )
+from truecycles.gate.sides.layout import Aligner
+from truecycles.gate.sides.lending import Lender, Sources
 from truecycles.gate.sides.trees import Tree
 from truecycles.gate.sides.wheels import WheelCache
 from truecycles.workers.protocol import last_output
@@ -38,10 +41,19 @@ class GateSide:
     environment: Environment
     installed: set[str] = field(default_factory=set)
     """With `--install`, the files of the project's wheel, from the environment's `site`."""
+    aligned: bool = False
+    """Whether its build aligned its functions."""
+
+
+class Wanted(NamedTuple):
+    commit: str | None
+    """None is the working tree."""
+    revision: str | None
+    python: str | None
 
 
 class SideBuilder:
-    def __init__(self, scratch: Scratch, request: Request, progress: Progress) -> None:
+    def __init__(self, scratch: Scratch, request: Request, progress: Progress, sources: Sources) -> None:
         self.scratch, self.request, self.progress = scratch, request, progress
         self.started = time.monotonic()
         here = Path.cwd().resolve()
@@ -52,16 +64,39 @@ class SideBuilder:
         self.ignored = git.untracked(self.origin, ignored=True)
         self.generated = [path for path in self.ignored if path.endswith(".py") and not self.builds]
         """Python files that git ignores among tracked ones, such as _version.py. Every side gets them."""
-        self._tools = [] if request.memory is None else ["memray"]
+        self._tools = [] if request.memory is None or request.has_programs else ["memray"]
         self._environments: dict[str | None, Environment] = {None: our_environment()}
         for number, python in enumerate(filter(None, dict.fromkeys([request.base_python, request.python]))):
             self._environments[python] = find_environment(scratch, python)
             if not request.install:
                 equip(scratch, self._environments[python], scratch.folder / f"loans{number}", self._tools)
         self._cache = WheelCache()
+        self._lender = Lender(self.origin, self.folder, request, sources)
+        self._aligner = Aligner(scratch.folder / "compilers")
         self._made = 0
 
-    def side(self, commit: str | None, revision: str | None, python: str | None) -> GateSide:
+    def ends(self, old: Wanted, new: Wanted) -> tuple[GateSide, GateSide]:
+        """The baseline and the candidate, whose benchmarks every side is built with."""
+        newest = self._copy(new)
+        if new.commit:
+            self._lender.complete(newest.tree)
+        self._newest = newest.tree
+        return self.side(old), self._make(newest)
+
+    def side(self, wanted: Wanted) -> GateSide:
+        """After `ends`."""
+        side = self._copy(wanted)
+        side.tree.adopt(self._lender.sources(side.tree, self._newest), self._newest)
+        try:
+            return self._make(side)
+        except Unbuilt:
+            if not side.tree.adopted:
+                raise
+        self.discard(side)
+        return self._make(self._copy(wanted))
+
+    def _copy(self, wanted: Wanted) -> GateSide:
+        commit, revision, python = wanted
         label = f"at {revision}" if revision else "in the working tree"
         label += f" with {python}" if python and python != self.request.base_python else ""
         # Paths of equal length, since a longer one would shift everything that is allocated after it.
@@ -72,17 +107,25 @@ class SideBuilder:
         except InputError as error:
             raise Unbuilt(str(error)) from None
         tree.add_generated(self.generated)
-        side = GateSide(revision, tree, self._environments[python])
+        return GateSide(revision, tree, self._environments[python])
+
+    def _make(self, side: GateSide) -> GateSide:
+        tree = side.tree
         if command := self.request.build:
-            self.progress(f"building {label}")
+            self.progress(f"building {tree.label}")
             git.lend_history(self.origin, self._head(tree), tree.root)
             (folder := tree.root / self.folder).mkdir(parents=True, exist_ok=True)
-            variables = os.environ | side.environment.variables()
+            variables = self._for_build(os.environ | side.environment.variables())
             _check(self.scratch.run(command, tree.log, shell=True, cwd=folder, env=variables), "build", tree)
+            side.aligned = self._aligner.was_used
         if self.request.install:
-            self.progress(f"installing {label}")
+            self.progress(f"installing {tree.label}")
             self._install(side)
+        self._lender.add_ignored_inputs(tree)
         return side
+
+    def _for_build(self, variables: dict[str, str]) -> dict[str, str]:
+        return self._aligner.variables(variables) if self.request.align else variables
 
     def discard(self, side: GateSide) -> None:
         for folder in self.scratch.folder.glob(f"{side.tree.root.name}*"):
@@ -123,9 +166,11 @@ class SideBuilder:
     def _wheel(self, side: GateSide, project: Path) -> Path:
         tree, scratch = side.tree, self.scratch
         version = git.git(self.origin, "describe", "--tags", "--always", "--long", self._head(tree))
-        kept = self._cache.folder_for(sorted(tree.files.items()), version, side.environment.build, project)
+        how = side.environment.build, project, self.request.align
+        kept = self._cache.folder_for(sorted(tree.files.items()), version, *how)
         cached = self.request.cache and not self.request.build  # a command's inputs are unknown
         if cached and (wheel := next(kept.glob("*.whl"), None)):
+            side.aligned = self._cache.is_aligned(kept)
             return wheel
         # In one place for all sides, since compilers put paths in their output.
         copy, output = scratch.folder / "build", tree.root.with_suffix(".wheel")
@@ -134,10 +179,12 @@ class SideBuilder:
         if not (copy / ".git").exists():
             git.lend_history(self.origin, self._head(tree), copy)
         words = ["wheel", "--no-deps", "--wheel-dir", str(output), "."]
-        _check(run_pip(scratch, side.environment, words, tree.log, copy / project), "build", tree)
+        status = run_pip(scratch, side.environment, words, tree.log, copy / project, self._for_build)
+        _check(status, "build", tree)
+        side.aligned |= self._aligner.was_used
         wheel = next(output.glob("*.whl"))
         if cached:
-            self._cache.keep(wheel, kept)
+            self._cache.keep(wheel, kept, aligned=side.aligned)
         return wheel
 
     def _requirement(self, given: str, tree: Tree, wheel: Path | None) -> list[str]:

@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 import sysconfig
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -115,15 +115,22 @@ def equip(scratch: Scratch, environment: Environment, folder: Path, tools: Seque
                 )
 
 
-def run_pip(scratch: Scratch, environment: Environment, words: list[str], log: Path, folder: Path) -> int:
-    """The environment's own pip, or else ours."""
+def run_pip(
+    scratch: Scratch,
+    environment: Environment,
+    words: list[str],
+    log: Path,
+    folder: Path,
+    amend: Callable[[dict[str, str]], dict[str, str]] = dict,
+) -> int:
+    """The environment's own pip, or else ours. `amend` has the last word on its variables."""
     own = environment.has("pip") or not has_pip()
     command = [environment.python if own else sys.executable, "-P", "-m", "pip"]
     command += [*([] if own else ["--python", environment.python]), "--disable-pip-version-check", *words]
     (temporary := scratch.folder / "tmp").mkdir(exist_ok=True)
     variables = os.environ | environment.variables() | {"TMPDIR": str(temporary), "PIP_USER": "0"}
     variables.pop("PYTHONPATH", None)  # pip would take what it finds there for installed
-    return scratch.run(command, log, cwd=folder, env=variables)
+    return scratch.run(command, log, cwd=folder, env=amend(variables))
 
 
 def has_pip() -> bool:

@@ -1,4 +1,4 @@
-"""New copies of the compiled libraries that the sides load.
+"""New copies of the programs and compiled libraries that the sides run.
 
 All processes share a file's pages in the kernel's cache, so they share the luck of where those lie. Identical
 copies of one extension have differed by 5% in every process. Only pairs with new copies show that as spread.
@@ -11,15 +11,15 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from truecycles.gate.sides.imports import is_library
+from truecycles.gate.sides.inputs import is_machine_code
 from truecycles.workers.scratch import Scratch
 
 
 def renew_libraries(files: Iterable[str], scratch: Scratch) -> None:
     """While no worker runs. A file outside `scratch` is the user's, and is left alone."""
-    libraries = list({Path(file).resolve() for file in files if is_library(file)})
+    own = {Path(file).resolve() for file in files if not file.endswith(".py")}
+    libraries = [file for file in own if file.is_relative_to(scratch.folder) and is_machine_code(file)]
     random.Random().shuffle(libraries)  # a copy may get the pages that the one before it gave up
     for library in libraries:
-        if library.is_relative_to(scratch.folder):
-            with contextlib.suppress(OSError):  # a benchmark may have made it, and removed it since
-                os.replace(shutil.copy2(library, scratch.folder / "library"), library)
+        with contextlib.suppress(OSError):  # a benchmark may have made it, and removed it since
+            os.replace(shutil.copy2(library, scratch.folder / "library"), library)

@@ -5,12 +5,11 @@ from collections.abc import Mapping
 
 from truecycles.errors import InputError
 from truecycles.gate.messages import Brief, Loaded
-from truecycles.gate.sides import large_files
+from truecycles.gate.sides import large_files, layout
 from truecycles.gate.sides.building import GateSide, SideBuilder
-from truecycles.gate.sides.imports import is_within
+from truecycles.gate.sides.imports import is_library, is_within
+from truecycles.gate.sides.inputs import COMPILED
 from truecycles.gate.sides.trees import vendored_copies
-
-COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".pxi", ".rs", ".f90", ".cu", ".zig")
 
 
 class Proof(ABC):
@@ -18,6 +17,8 @@ class Proof(ABC):
 
     def __init__(self, builder: SideBuilder, briefs: Mapping[GateSide, Brief], shared: set[str]) -> None:
         """`shared` are the benchmarks' own files, which are the same on both sides."""
+        self.inputs: set[str] = set()
+        """Those of them that the benchmarks are taken to read."""
         self._builder, self._briefs, self._shared = builder, briefs, shared
         self._own = {side: set[str]() for side in briefs}
         """The files of its tree, or of its wheel, that each side loaded."""
@@ -56,10 +57,22 @@ class Proof(ABC):
             notes.append(
                 f"Git LFS has not fetched {listed(pointers)}. If that matters, {large_files.REMEDY}."
             )
-        if replaced := sorted(self._replaced & own):
-            source = "the candidate's" if self._trees[1].commit else "the working tree's"
-            notes.append(f"Both sides ran {source} version of {listed(replaced)}.")
-        return notes + self._notes(own)
+        old, new = self._trees
+        source = "the candidate's" if new.commit else "the working tree's"
+        if new.adopted:
+            notes.append(f"Both sides took {listed(new.adopted)} from the working tree.")
+        replaced = {*self._replaced & (own | self.inputs), *old.adopted} - {*new.adopted}
+        if replaced:
+            notes.append(f"Both sides ran {source} version of {listed(sorted(replaced))}.")
+        notes += self._notes(own)
+        if self.ran_built_code:
+            notes.append(layout.ALIGNED if all(side.aligned for side in self._briefs) else layout.UNALIGNED)
+        return notes
+
+    @property
+    def ran_built_code(self) -> bool:
+        """Machine code that the project's own build made."""
+        return any(p.endswith((".a", ".o")) or is_library(p) for own in self._own.values() for p in own)
 
     @abstractmethod
     def _notes(self, own: set[str]) -> list[str]: ...

@@ -4,8 +4,10 @@ import hashlib
 import os
 import shutil
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import Protocol
 
 from truecycles.errors import InputError
 from truecycles.gate.sides import git
@@ -13,6 +15,27 @@ from truecycles.gate.sides.imports import is_library
 from truecycles.gate.sides.large_files import replace_pointers
 
 TEST_FOLDERS = {"test", "tests", "bench", "benches", "benchmark", "benchmarks"}
+
+
+class Revision(Protocol):
+    @property
+    def files(self) -> Mapping[str, object]: ...
+
+    def original(self, path: str) -> Path: ...
+
+
+class WorkingFiles:
+    """The working tree, where it is."""
+
+    def __init__(self, origin: Path) -> None:
+        self._origin = origin
+
+    @cached_property
+    def files(self) -> Mapping[str, object]:
+        return dict.fromkeys(_sources(self._origin))
+
+    def original(self, path: str) -> Path:
+        return self._origin / path
 
 
 class Tree:
@@ -35,6 +58,8 @@ class Tree:
         """Git LFS's, for files that are not at hand."""
         self.files = {path: self._digest(path) for path in paths}
         """The revision's own files, each with a digest."""
+        self.adopted: list[str] = []
+        """Those of them that came from elsewhere."""
 
     def original(self, path: str) -> Path:
         """Where the revision's own version of one of its files is."""
@@ -45,6 +70,16 @@ class Tree:
         for path in paths:
             if (self.root / path).parent.is_dir() and not (self.root / path).exists():
                 _copy(path, self.origin, self.root, self.origin)
+
+    def adopt(self, paths: Iterable[str], source: Revision) -> None:
+        """Before the build: from now on the source's versions of these files count as the revision's own."""
+        for path in sorted(paths):
+            if (original := source.original(path)).is_file():
+                (copy := _room_for(path, self.root)).unlink(missing_ok=True)
+                shutil.copy(original, copy)
+                if (digest := self._digest(path)) != self.files.get(path):
+                    self.files[path] = digest
+                    self.adopted.append(path)
 
     def borrow(self, sources: dict[str, "Tree"]) -> None:
         """Make each of these files as its source's revision has it, or lacks it."""
@@ -80,7 +115,7 @@ class Tree:
             return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def benchmark_files(trees: Iterable[Tree], modules: Iterable[str], configuration: str | None) -> set[str]:
+def benchmark_files(trees: Iterable[Revision], modules: Iterable[str], configuration: str | None) -> set[str]:
     """The files of any tree that make up the benchmarks in these modules, and are not under test."""
     folders, files = set(), {*modules, *filter(None, [configuration])}
     for module in modules:
@@ -109,12 +144,16 @@ def _sources(origin: Path) -> list[str]:
     return [path for path in without_litter(git.working_files(origin)) if path not in built]
 
 
+def _room_for(path: str, root: Path) -> Path:
+    if not (root / path).parent.resolve().is_relative_to(root):
+        raise InputError(f"{path} lies behind a link that leads out of the repository")
+    (root / path).parent.mkdir(parents=True, exist_ok=True)
+    return root / path
+
+
 def _copy(path: str, source: Path, destination: Path, home: Path) -> None:
     """A link to a place in `home` then leads to the copy of that place, and any other where it led."""
-    copy = destination / path
-    copy.parent.mkdir(parents=True, exist_ok=True)
-    if not copy.parent.resolve().is_relative_to(destination):
-        raise InputError(f"{path} lies behind a link that leads out of the repository")
+    copy = _room_for(path, destination)
     if not (source / path).is_symlink():
         shutil.copy(source / path, copy)
         return

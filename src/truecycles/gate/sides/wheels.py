@@ -26,9 +26,14 @@ class WheelCache:
         facts = ascii([ingredients, variables, [os.stat(tool).st_mtime for tool in tools]])
         return self._today / hashlib.sha256(facts.encode()).hexdigest()[:32]
 
-    def keep(self, wheel: Path, folder: Path) -> None:
+    def is_aligned(self, folder: Path) -> bool:
+        return (folder / "aligned").exists()
+
+    def keep(self, wheel: Path, folder: Path, *, aligned: bool = False) -> None:
         with contextlib.suppress(OSError):  # the gate works without it
             folder.mkdir(parents=True, exist_ok=True)
+            if aligned:
+                (folder / "aligned").touch()
             write_atomically(folder / wheel.name, wheel.read_bytes())
             for day in self._today.parent.iterdir():
                 if day.name < self._today.name:

@@ -1,12 +1,12 @@
 """What the gate needs to know of a kind of suite."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
 
 from truecycles.gate.messages import Collected
+from truecycles.gate.request import Request
 from truecycles.gate.sides.proof import Proof
-from truecycles.gate.sides.trees import Tree
+from truecycles.gate.sides.trees import Revision, Tree
 
 
 class BenchmarkSuite(ABC):
@@ -15,13 +15,20 @@ class BenchmarkSuite(ABC):
     collector: str
     """Who lists them, for messages."""
     proof: type[Proof]
+    whole = False
+    """Whether each benchmark is a program that the worker starts, and not a call that it makes."""
+    native = False
+    """Whether every benchmark is machine code."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
 
     @abstractmethod
-    def claims(self, arguments: Sequence[str]) -> bool:
-        """Whether the arguments after -- are for this kind."""
+    def claims(self) -> bool:
+        """Whether the request is for this kind."""
 
     @abstractmethod
-    def check_arguments(self, arguments: Sequence[str]) -> None:
+    def check_arguments(self) -> None:
         """Raises InputError for a mistake, before anything is copied."""
 
     @abstractmethod
@@ -34,6 +41,10 @@ class BenchmarkSuite(ABC):
 
         `files` hold the benchmarks.
         """
+
+    def sources(self, tree: Revision, newest: Revision) -> set[str]:
+        """Like `shared_files`, for those of the newest revision that a side needs before its build."""
+        return set()
 
     def arguments(self, tree: Tree) -> list[str]:
         """For its workers, before the user's."""

@@ -1,13 +1,13 @@
-"""Every kind of suite. The first that claims the arguments runs them."""
+"""Every kind of suite. The first that claims a request runs it."""
 
-from collections.abc import Sequence
-
+from truecycles.gate.request import Request
 from truecycles.gate.suites.base import BenchmarkSuite
 from truecycles.gate.suites.c.suite import CSuite
+from truecycles.gate.suites.programs.suite import ProgramSuite
 from truecycles.gate.suites.pytest.suite import PytestSuite
 
-KINDS = (CSuite(), PytestSuite())
+KINDS: tuple[type[BenchmarkSuite], ...] = (ProgramSuite, CSuite, PytestSuite)
 
 
-def suite_for(arguments: Sequence[str]) -> BenchmarkSuite:
-    return next(kind for kind in KINDS if kind.claims(arguments))
+def suite_for(request: Request) -> BenchmarkSuite:
+    return next(suite for kind in KINDS if (suite := kind(request)).claims())

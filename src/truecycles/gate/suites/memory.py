@@ -24,6 +24,6 @@ def sample_memory(track: Track, root: Path) -> MemorySample | str:
 
     try:
         use, _ = memory_use(track.target, collects=True)
-        return MemorySample(use, allocators(track.target, own, use.retained))
+        return MemorySample(use, allocators(track.target, own, use.retained or 0))
     except Untraceable as error:
         return str(error)

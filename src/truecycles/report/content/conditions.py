@@ -6,7 +6,7 @@ from truecycles.report.content.figures import by_mean
 from truecycles.report.content.memory import unseen_text
 from truecycles.report.content.simulated import simulated_text
 from truecycles.report.document import Column, Note
-from truecycles.results.provenance import commit_text, is_compiled_block, source_label, source_text
+from truecycles.results.provenance import commit_text, is_compiled_block, source_label, source_text, unit_of
 from truecycles.results.records import Result
 from truecycles.units import format_size
 
@@ -24,10 +24,8 @@ def phrases(*, per: float, gc: bool | None, shared_core: bool | None, unit: str 
 
 def phrases_of(result: Result, mean: bool | None = None) -> Phrases:
     settings, program = result.settings, result.program
-    gc, unit = (None, "run") if program else (settings.gc, "call")
-    several = "processes"
-    if is_compiled_block(result):
-        gc, unit, several = None, "iteration", "layouts"
+    unit, several = unit_of(result), "layouts" if is_compiled_block(result) else "processes"
+    gc = settings.gc if unit == "call" else None
     covered = f"intervals cover {settings.processes} {several}"
     if settings.processes <= 1:
         allows = result.seconds.mean_error is not None

@@ -47,6 +47,7 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
     document += [
         *_problems(names, findings),
         *_first_calls(names, findings),
+        *_imports(names, findings),
         *growth_blocks(names, findings),
         *simulated_changes(names, [finding.simulated for finding in findings]),
         *(_same_work(names, findings) if report.metric != "instructions" else ()),
@@ -70,8 +71,9 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
             f"{machine.processor_name}, {python}, {machine.system}.",
         ]
         if any(finding.simulated for finding in findings):
+            runs = any(finding.after and finding.after.unit == "run" for finding in findings)
             role = "decide the verdicts" if report.metric == "instructions" else "decide no verdict"
-            method.append(f"Simulated instructions are Valgrind's, and {role}. {left_out()}")
+            method.append(f"Simulated instructions are Valgrind's, and {role}. {left_out(programs=runs)}")
         document += [Note("footnote", line) for line in method]
     return document
 
@@ -85,7 +87,8 @@ def _phrases(finding: Finding) -> Phrases:
     if not (finding.before and finding.after):
         return {}
     before, after = (
-        phrases(per=c.per, gc=c.gc, shared_core=c.shared_core) for c in (finding.before, finding.after)
+        phrases(per=c.per, gc=c.gc, shared_core=c.shared_core, unit=c.unit)
+        for c in (finding.before, finding.after)
     )
     return both_sides(before, after, ("before", "now"))
 
@@ -146,6 +149,22 @@ def _first_calls(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iter
             low, high = (format_ratio(end, like=first.ratio) for end in (first.low, first.high))
             change = f"{format_ratio(first.ratio)} ({low} to {high})"
             yield Note("finding", name, f": its first call does the work, and went {times}: {change}.")
+
+
+def _imports(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Block]:
+    for name, modules in zip(names, (finding.modules for finding in findings), strict=True):
+        if modules:
+            yield Note("heading", "Modules that are new or dearer in ", name, ":")
+            yield Table(
+                [
+                    Column("module", [Verbatim(m.module) for m in modules], "text"),
+                    Column(
+                        "imported by", [Verbatim(m.importer) if m.importer else "" for m in modules], "text"
+                    ),
+                    Column("before", ["new" if m.new else format_seconds(m.before) for m in modules]),
+                    Column("now", [format_seconds(m.after) for m in modules]),
+                ]
+            )
 
 
 def _warnings(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Note]:

@@ -16,8 +16,9 @@ def memory_columns(results: Sequence[Result]) -> list[Column]:
     cells = ["n/a" if peak is None else format_bytes(peak) for peak in peaks]
     columns = [Column("peak memory", cells)] if any(peak is not None for peak in peaks) else []
     if any(uses := [result.memory for result in results]):
-        columns.append(Column("retained", [format_bytes(use.retained) if use else "n/a" for use in uses]))
-        columns.append(Column("allocations", [f"{use.allocations:,}" if use else "n/a" for use in uses]))
+        kept, made = ([getattr(use, field, None) for use in uses] for field in ("retained", "allocations"))
+        columns.append(Column("retained", ["n/a" if size is None else format_bytes(size) for size in kept]))
+        columns.append(Column("allocations", ["n/a" if count is None else f"{count:,}" for count in made]))
     return columns
 
 
@@ -33,7 +34,7 @@ def growth_columns(findings: Sequence[Finding]) -> list[Column]:
 def growth_text(memory: MemoryFinding) -> str:
     """Empty unless it has regressed."""
     peak = format_ratio(memory.peak.ratio) if memory.peak.ratio else memory_amount(memory.peak)
-    leak = format_bytes(memory.after.retained)
+    leak = format_bytes(memory.after.retained or 0)
     words = {"peak": f"{peak} in peak memory", "retained": f"{leak} retained by each call"}
     return ", ".join(text for figure, text in words.items() if figure in memory.grew)
 
@@ -44,9 +45,10 @@ def growth_blocks(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Ite
     for name, memory in judged:
         if memory.verdict == "inconclusive":
             yield Note("finding", name, f": its peak memory varies too much: {memory_amount(memory.peak)}.")
+        whose = "its " if memory.after.retained is None else "a call's "
         for figure in memory.grew:
             before, after = (format_bytes(getattr(use, figure)) for use in (memory.before, memory.after))
-            yield Note("finding", name, f": a call's {figure} memory went from {before} to {after}.")
+            yield Note("finding", name, f": {whose}{figure} memory went from {before} to {after}.")
             if lines := [line for line in memory.lines if line.figure == figure]:
                 yield Table(
                     [

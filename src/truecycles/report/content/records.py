@@ -312,7 +312,8 @@ def _one_line(result: Result) -> str:
     if result.simulated:
         cost += f"; {format_count(result.simulated.get('instructions'))} simulated instructions"
     if memory := result.memory:
-        cost += f"; peak memory {format_bytes(memory.peak)}, {format_bytes(memory.retained)} retained"
+        cost += f"; peak memory {format_bytes(memory.peak)}"
+        cost += "" if memory.retained is None else f", {format_bytes(memory.retained)} retained"
     return f"{short_name(result.name)}: {cost}{_codes(result.warnings)}"
 
 

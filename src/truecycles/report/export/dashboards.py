@@ -69,5 +69,6 @@ def _measures(result: Result) -> Iterator[_Measure]:
     if memory := result.memory:
         peaks = [memory.peak, *memory.peaks]
         yield _Measure("peak memory", "bytes", memory.peak, min(peaks), max(peaks))
+    if memory and memory.retained is not None and memory.allocations is not None:
         yield _Measure("retained memory", "bytes", *[memory.retained] * 3)
         yield _Measure("allocations", "allocations", *[memory.allocations] * 3)

@@ -8,6 +8,7 @@ from truecycles.errors import InputError
 
 _LITERAL = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.S)
 _NEEDS_SHELL = re.compile(r"[|&;<>]+|[`*\n]|\$[\w{(]+|(?<!\S)[~#]|^\w+=")
+_PATTERN = re.compile(r"[?\[(]")
 
 
 class Command(NamedTuple):
@@ -17,6 +18,12 @@ class Command(NamedTuple):
 
     def __str__(self) -> str:
         return f"the {self.role} `{self.text}`"
+
+
+def shell_if_needed(text: str) -> Command:
+    """Elsewhere a shell's start would only blur the figure."""
+    plain = not any(syntax.search(_LITERAL.sub("-", text.strip())) for syntax in (_NEEDS_SHELL, _PATTERN))
+    return parse_command(text, None if plain else "/bin/sh")
 
 
 def parse_command(text: str, shell: str | None = None, role: str = "command") -> Command:

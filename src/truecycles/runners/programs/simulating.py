@@ -1,7 +1,7 @@
 """A whole program's counts under Callgrind, with those of every process that it starts."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from truecycles.analysis.callgrind import HASH_SEED, Callgrind, Dump
 from truecycles.analysis.simulation import Stretch, with_counts
@@ -16,19 +16,32 @@ _RUNS = 3
 
 def with_program_counts(result: Result, command: Command, run: Callable[[Command], object]) -> Result:
     with Scratch() as scratch:
-        callgrind, stretches = Callgrind(scratch.folder), []
-        seed = [f"{name}={value}" for name, value in HASH_SEED.items()]
-        wrapped = command._replace(argv=["env", *seed, *callgrind.command(whole=True), "--", *command.argv])
-        for _ in range(_RUNS):
-            try:
-                run(wrapped._replace(role="simulated command"))
-            finally:
-                if complaint := callgrind.complaint():
-                    raise InputError(complaint)
-            if not (dumps := callgrind.take_dumps()):
-                raise InputError(f"Valgrind wrote no counts for {command}")
-            counts = Counter[str]()
-            for dump in dumps:
-                counts.update(dump.counts)
-            stretches.append(Stretch(1, Dump(counts, {f for dump in dumps for f in dump.files}, Counter())))
+        callgrind = Callgrind(scratch.folder)
+        stretches = [Stretch(1, count_run(callgrind, command, run)) for _ in range(_RUNS)]
         return with_counts(result, stretches, callgrind, {})
+
+
+def count_run(
+    callgrind: Callgrind, command: Command, run: Callable[[Command], object], *, functions: bool = False
+) -> Dump:
+    run_simulated(callgrind, command, run)
+    if not (dumps := callgrind.take_dumps(functions=functions)):
+        raise InputError(f"Valgrind wrote no counts for {command}")
+    total = Dump(Counter(), set(), Counter())
+    for dump in dumps:
+        total.counts.update(dump.counts)
+        total.files.update(dump.files)
+        total.functions.update(dump.functions)
+    return total
+
+
+def run_simulated(
+    callgrind: Callgrind, command: Command, run: Callable[[Command], object], options: Sequence[str] = ()
+) -> None:
+    seed = [f"{name}={value}" for name, value in HASH_SEED.items()]
+    argv = ["env", *seed, *callgrind.command(whole=True), *options, "--", *command.argv]
+    try:
+        run(command._replace(argv=argv, role="simulated command"))
+    finally:
+        if complaint := callgrind.complaint():
+            raise InputError(complaint)

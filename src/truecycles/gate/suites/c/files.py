@@ -1,17 +1,12 @@
-"""C and C++ files as the gate's benchmarks: their arguments, and which of them both sides can share."""
+"""The arguments for C and C++ files of benchmarks."""
 
 import argparse
 import fnmatch
-import re
 from collections.abc import Collection, Sequence
-from pathlib import Path
 from typing import NoReturn
 
 from truecycles.errors import InputError
 from truecycles.targets.building import DEFAULT_COMPILER
-
-_TOKEN = re.compile(r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|\w+|\S)""", re.DOTALL)
-_HEAD = re.compile(r"TC_BENCH \( (\w+) \) $")
 
 
 class _BuildParser(argparse.ArgumentParser):
@@ -53,21 +48,3 @@ def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:
     if len(parsed.compiler or ()) > 1:
         raise InputError("the gate builds both sides with one --compiler; `truecycles cc` compares several")
     return parsed
-
-
-def functions_in(file: Path) -> tuple[dict[str, str], set[str]]:
-    """The body of each TC_BENCH block by name, and every other function's, without comments or layout."""
-    blocks, others, depth = {}, set(), 0
-    head, body = list[str](), list[str]()
-    for token in filter(None, _TOKEN.findall(file.read_text(encoding="utf-8", errors="replace"))):
-        if depth or (token == "{" and ")" in head):
-            body.append(token)
-            if not (depth := depth + (token == "{") - (token == "}")):
-                if match := _HEAD.search(" ".join([*head, ""])):
-                    blocks[match[1]] = " ".join(body)
-                else:
-                    others.add(" ".join(body))
-                head, body = [], []
-        else:
-            head = [] if token in ";{}" else [*head, token]
-    return blocks, others

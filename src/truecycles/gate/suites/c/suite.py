@@ -1,17 +1,17 @@
 """The arguments name C or C++ files, and how to build them."""
 
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 from truecycles.errors import InputError
 from truecycles.gate.messages import Collected, Loaded
 from truecycles.gate.sides.building import GateSide
-from truecycles.gate.sides.imports import is_library, is_within
+from truecycles.gate.sides.imports import is_within
 from truecycles.gate.sides.proof import Proof, listed
 from truecycles.gate.sides.trees import Tree
 from truecycles.gate.suites.base import BenchmarkSuite
-from truecycles.gate.suites.c.files import functions_in, parse_arguments
+from truecycles.gate.suites.c.files import parse_arguments
+from truecycles.gate.suites.sources import changes_code, functions_in
 from truecycles.targets.building import SUFFIXES
 
 
@@ -31,7 +31,7 @@ class BuildProof(Proof):
                 )
 
     def _notes(self, own: set[str]) -> list[str]:
-        notes, prebuilt = [], any(path.endswith((".a", ".o")) or is_library(path) for path in own)
+        notes, prebuilt = [], self.ran_built_code
         if mixed := sorted(self._changed & own & set(next(iter(self._briefs.values())).files)):
             notes.append(f"Each side ran its own version of {listed(mixed)}, which holds code under test.")
         if (unused := sorted(set(self._compiled) - own)) and not (prebuilt and self._builder.builds):
@@ -43,12 +43,15 @@ class CSuite(BenchmarkSuite):
     worker = "truecycles.gate.suites.c.worker"
     collector = "the gate"
     proof = BuildProof
+    native = True
 
-    def claims(self, arguments: Sequence[str]) -> bool:
-        return any(word.endswith(SUFFIXES) and not word.startswith("-") for word in arguments)
+    def claims(self) -> bool:
+        arguments = self.request.arguments
+        words = (word for before, word in zip(["", *arguments], arguments, strict=False) if before != "-k")
+        return any(word.endswith(SUFFIXES) and not word.startswith("-") for word in words)
 
-    def check_arguments(self, arguments: Sequence[str]) -> None:
-        parse_arguments(arguments)
+    def check_arguments(self) -> None:
+        parse_arguments(self.request.arguments)
 
     def refusal(self, collected: Collected, tree: Tree) -> str | None:
         nothing = None if collected.tests else "the files after -- have no TC_BENCH block, or -k chose none"
@@ -63,9 +66,7 @@ class CSuite(BenchmarkSuite):
         ):
             return set()
         both = files & old.files.keys() & new.files.keys()
-        return files - {
-            f for f in both if functions_in(old.original(f))[1] - functions_in(new.original(f))[1]
-        }
+        return files - {f for f in both if changes_code(old.original(f), new.original(f))}
 
     def bodies(self, file: Path) -> dict[str, str]:
         return functions_in(file)[0]

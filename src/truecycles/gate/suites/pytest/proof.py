@@ -19,7 +19,8 @@ from truecycles.gate.sides import git
 from truecycles.gate.sides.building import GateSide, SideBuilder
 from truecycles.gate.sides.environments import PACKAGE
 from truecycles.gate.sides.imports import is_library, is_within
-from truecycles.gate.sides.proof import COMPILED, Proof, listed
+from truecycles.gate.sides.inputs import COMPILED
+from truecycles.gate.sides.proof import Proof, listed
 from truecycles.gate.sides.trees import TEST_FOLDERS, vendored_copies, without_litter
 
 _PACKAGE_DEPTH = 3

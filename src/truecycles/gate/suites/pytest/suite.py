@@ -2,7 +2,6 @@
 
 import ast
 import importlib.util
-from collections.abc import Sequence
 from pathlib import Path
 
 from truecycles.errors import InputError
@@ -17,10 +16,10 @@ class PytestSuite(BenchmarkSuite):
     collector = "pytest"
     proof = ImportProof
 
-    def claims(self, arguments: Sequence[str]) -> bool:
+    def claims(self) -> bool:
         return True
 
-    def check_arguments(self, arguments: Sequence[str]) -> None:
+    def check_arguments(self) -> None:
         if not importlib.util.find_spec("pytest"):
             raise InputError("the gate runs pytest benchmarks, and pytest is not installed")
 
