@@ -62,3 +62,35 @@ def environment(tmp_path):
         return str(tmp_path / name / "bin/python"), next((tmp_path / name).glob("lib/*/site-packages"))
 
     return make
+
+
+@pytest.fixture
+def programs(project, monkeypatch, tmp_path):
+    """An empty project, for benchmarks that are real processes."""
+    if not shutil.which("git") or sys.platform != "linux":
+        pytest.skip("needs git and Linux")
+    monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 3)
+    monkeypatch.setattr("truecycles.gate.schedule.DEFAULT_JOBS", 1)
+    monkeypatch.setattr("truecycles.gate.pairs._LONGEST_SECONDS", 0)
+    monkeypatch.setattr("truecycles.trials.programs._SHORTEST_SECONDS", 0.02)
+    monkeypatch.setattr("truecycles.gate.passes.imports._RUNS", 3)
+    project.scratch = tmp_path / "scratch"
+    project.scratch.mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(project.scratch))
+    monkeypatch.setenv("TMPDIR", str(project.scratch))
+    for name in "conftest.py", "pytest.ini":
+        (project.root / name).unlink()
+    return project
+
+
+@pytest.fixture
+def judge(capfd):
+    """The gate against HEAD, where only a doubling counts. Returns the status, and the report or the error."""
+
+    def judge(*arguments, explain=False):
+        options = ["--json", "--threshold", "99%", "--budget", "1", *["--no-explain"] * (not explain)]
+        status = main(["gate", "HEAD", *options, *arguments])
+        output, error = capfd.readouterr()
+        return status, json.loads(output) if output else error
+
+    return judge

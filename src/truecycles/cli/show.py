@@ -14,16 +14,18 @@ from truecycles.report import markdown, terminal
 from truecycles.report.content.contrast import contrast_json
 from truecycles.report.content.files import files_document
 from truecycles.report.export import FORMATS, PROFILE_FORMATS, export
+from truecycles.report.google import is_google_file, read_google_file
 from truecycles.results.naming import by_name
 from truecycles.results.records import Record, Suite
-from truecycles.results.storage import encode, load, write_atomically
+from truecycles.results.storage import decode, encode, read, write_atomically
 from truecycles.stats.contrast import Contrast, SavedRun, contrast
 from truecycles.text import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("files", nargs="+", metavar="FILE", help="saved results; several are compared with the first")
+    text = "saved results, or Google Benchmark's JSON; several are compared with the first"
+    add("files", nargs="+", metavar="FILE", help=text)
     output = parser.add_mutually_exclusive_group().add_argument
     output("--json", action="store_true", help="print the saved format, or the comparison of several files")
     formats = [*FORMATS, *PROFILE_FORMATS]
@@ -33,7 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    runs = [SavedRun(printable(path), load(path)) for path in arguments.files]
+    runs = [SavedRun(printable(path), _load(path)) for path in arguments.files]
     contrasts = [contrast(runs[0], other, arguments.margin) for other in runs[1:]]
     if arguments.html is not None:
         _write_report(arguments.html, arguments.files, runs, contrasts)
@@ -46,6 +48,15 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         terminal.write(files_document(runs, contrasts))
     return 0
+
+
+def _load(path: str) -> Record:
+    if not is_google_file(data := read(path)):
+        return decode(data, path)
+    record, absent = read_google_file(data, path)
+    for sentence in absent:
+        print(printable(f"{path}: {sentence}"), file=sys.stderr)
+    return record
 
 
 def _as_json(runs: Sequence[SavedRun], contrasts: Sequence[Contrast]) -> bytes:

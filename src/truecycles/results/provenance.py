@@ -13,6 +13,8 @@ from truecycles.units import format_hz
 
 UNIT = "unit"
 """The label of a program's result that is of a part of each run."""
+FROM_GOOGLE = "google_benchmark"
+"""The label of one that was read from Google Benchmark's file."""
 
 _GIT_SECONDS = 10
 _REUSE = 20
@@ -55,7 +57,7 @@ def is_compiled_block(result: Result) -> bool:
 
 def unit_of(result: Result) -> str:
     """What its figures are the cost of."""
-    if is_compiled_block(result):
+    if is_compiled_block(result) or FROM_GOOGLE in result.extra:
         return "iteration"
     return str(result.extra.get(UNIT, "run")) if result.program else "call"
 

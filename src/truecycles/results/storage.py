@@ -109,12 +109,16 @@ def _check_result(result: Result) -> None:
 
 def load(path: str | os.PathLike[str]) -> Record:
     """Read what `save` wrote. Raises InputError, naming the cause, for any other file."""
+    return decode(read(path), str(path))
+
+
+def read(path: str | os.PathLike[str]) -> bytes:
     with open(path, "rb") as file:
         size = os.fstat(file.fileno()).st_size  # 0 for a pipe
         data = b"" if size > MAX_BYTES else file.read(size or MAX_BYTES + 1)
     if max(size, len(data)) > MAX_BYTES:
         raise InputError(f"{path} is too large: the limit for a result is {MAX_BYTES // 2**20} MiB")
-    return decode(data, str(path))
+    return data
 
 
 def save(record: Record, path: str | os.PathLike[str]) -> None:

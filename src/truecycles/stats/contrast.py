@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from truecycles.results.hardware import hardware_of
 from truecycles.results.naming import by_name
+from truecycles.results.provenance import FROM_GOOGLE
 from truecycles.results.records import Caveat, Record, Result, Stat, Verdict
 from truecycles.results.simulation import SimulatedChange, Simulation
 from truecycles.stats.intervals import Estimate, spread_interval
@@ -136,9 +137,7 @@ def match(name: str, before: Result, after: Result, margin: float) -> Match:
     logs = math.log(new / old), math.log(lowest) - half, math.log(highest) + half
     ratio, low, high = map(bounded_exp, logs)
     typical = max(after.seconds.median, floor) / max(before.seconds.median, floor)
-    comparable = (
-        before.settings.per == after.settings.per and min(len(before.samples), len(after.samples)) > 1
-    )
+    comparable = before.settings.per == after.settings.per and all(map(_is_repeated, (before, after)))
     if min(old, new) <= floor:
         coarse: Verdict = "slower" if low > 2 else "faster" if high < 0.5 else "inconclusive"
         judged = coarse if comparable else "inconclusive"
@@ -154,6 +153,11 @@ def match(name: str, before: Result, after: Result, margin: float) -> Match:
         typical_ratio=typical,
         verdict=judged,
     )
+
+
+def _is_repeated(result: Result) -> bool:
+    """One of Google Benchmark's repetitions is already the mean of a long loop."""
+    return len(result.samples) > 1 or FROM_GOOGLE in result.extra
 
 
 def _spans_processes(result: Result) -> bool:
@@ -213,7 +217,8 @@ def _sibling_excess(result: Result) -> float:
     if result.shared_core is not None:
         return _ONE_SHARED if result.shared_core else 1
     hardware = hardware_of(result.machine)  # in an x86 guest, the sibling may be another tenant's
-    return _MAYBE_SHARED if hardware.hypervisor and hardware.architecture == "x86_64" else 1
+    guest = hardware.hypervisor and hardware.architecture == "x86_64"
+    return _MAYBE_SHARED if guest or FROM_GOOGLE in result.extra else 1
 
 
 def _rescaled(result: Result, factor: float, floor: float, whole: bool) -> float:

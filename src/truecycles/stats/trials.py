@@ -98,20 +98,20 @@ def log_ratio(trials: Sequence[Trial], side: int) -> float:
     return fmean(logs) if logs else 0
 
 
-def is_skewed(trials: Sequence[Trial], side: int) -> bool:
+def is_skewed(trials: Sequence[Trial], side: int, confidence: float = 0.95) -> bool:
     """Whether pairing has moved the ratio, or has scattered it where it was to steady it."""
     if len(gaps := skews(trials, side)) < 3:
         return False
     paired, alone = zip(*_both_logs(trials, side), strict=True)
     # Where both readings show a large change only its size is at stake, so less proof will do.
     large = min(abs(fmean(paired)), abs(fmean(alone))) > 2 * TURNS_MAY_COST
-    gap, low, high = spread_interval(fmean(gaps), gaps, 0.7 if large else 0.95)
+    gap, low, high = spread_interval(fmean(gaps), gaps, 0.7 if large else confidence)
     allowed = allowed_skew(log_ratio(trials, side))
     return (abs(gap) > allowed and not low <= 0 <= high) or stdev(paired) > 2 * max(stdev(alone), allowed)
 
 
-def trusted(trials: Sequence[Trial], side: int = 1) -> list[Trial | None]:
+def trusted(trials: Sequence[Trial], side: int = 1, confidence: float = 0.95) -> list[Trial | None]:
     """Each trial as it counts for that side against the baseline, or None if it doesn't."""
-    if is_skewed(trials, side):
+    if is_skewed(trials, side, confidence):
         return [trial.alone and trial._replace(method="long turns", costs=trial.alone) for trial in trials]
     return [*trials]

@@ -6,7 +6,14 @@ from truecycles.report.content.figures import by_mean
 from truecycles.report.content.memory import unseen_text
 from truecycles.report.content.simulated import simulated_text
 from truecycles.report.document import Column, Note
-from truecycles.results.provenance import commit_text, is_compiled_block, source_label, source_text, unit_of
+from truecycles.results.provenance import (
+    FROM_GOOGLE,
+    commit_text,
+    is_compiled_block,
+    source_label,
+    source_text,
+    unit_of,
+)
 from truecycles.results.records import Result
 from truecycles.units import format_size
 
@@ -84,6 +91,11 @@ def conditions_of(results: Sequence[Result]) -> RowConditions:
 def conditions_text(results: Sequence[Result]) -> list[str]:
     """How and where the results were measured, and why any count is missing."""
     conditions = conditions_of(results)
+    if all(FROM_GOOGLE in result.extra for result in results):
+        return [
+            "Time per iteration, as Google Benchmark measured it.",
+            f"No cycles: {results[0].reasons.get('cycles')}",
+        ]
     lines = [conditions.sentence("Core cycles", source_text(results), said=["core"])]
     lines += dict.fromkeys(
         ", ".join(filter(None, [m.processor_name, m.python, m.system, commit_text(m)])) + "."

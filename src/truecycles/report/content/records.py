@@ -28,7 +28,7 @@ from truecycles.report.content.races import race_blocks, race_findings
 from truecycles.report.content.simulated import moved_functions, simulated_amount, simulated_tables
 from truecycles.report.document import BARS, Column, Document, Gallery, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import GateRecord
-from truecycles.results.provenance import source_text
+from truecycles.results.provenance import FROM_GOOGLE, source_text
 from truecycles.results.records import (
     Caveat,
     Change,
@@ -187,7 +187,16 @@ def _cycles_column(results: Sequence[Result], field: str) -> Column:
 def _columns(results: Sequence[Result], conditions: RowConditions) -> list[Column]:
     other = "mean" if conditions.common.get("statistic") == "medians" else "median"
     columns = [Column("benchmark", names_of(results), "text"), *_cost_columns(results, conditions)]
-    columns += [*(_cycles_column(results, field) for field in (other, "min", "max")), *event_columns(results)]
+    columns += [_cycles_column(results, field) for field in (other, "min", "max")]
+    if all(FROM_GOOGLE in result.extra for result in results):
+        columns[2:] = [
+            *(
+                Column(f, [format_seconds(getattr(r.seconds, f)) for r in results])
+                for f in (other, "min", "max")
+            ),
+            Column("repetitions", [str(len(result.samples)) for result in results]),
+        ]
+    columns += event_columns(results)
     if any(result.ipc for result in results):
         columns.append(Column("IPC", [format_count(result.ipc) for result in results]))
     columns += memory_columns(results)

@@ -15,6 +15,8 @@ from truecycles.trials.pairing import can_run_together
 MOST_TOGETHER = 16
 _ROUNDS_PER_RUN_ALONE = 3
 """For programs whose time is their CPU time."""
+_TO_OVERRULE = 0.99
+"""Runs alone that overrule the others by chance also give a false verdict."""
 
 
 class Together:
@@ -71,7 +73,7 @@ class Together:
             elif timed:
                 trials.append(Trial("together", steadied(timed, work), timed.seconds, timed))
                 typical.append((work.log_ratio(1) or 0) * working_share(timed))
-        counted = list(filter(None, trusted(trials)))
+        counted = list(filter(None, trusted(trials, confidence=_TO_OVERRULE)))
         blocks = [observed(*trial.costs.seconds) for trial in counted]
         if counted[0].method != "together":
             return blocks, False

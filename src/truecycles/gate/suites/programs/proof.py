@@ -8,7 +8,7 @@ from truecycles.errors import InputError
 from truecycles.gate.messages import Brief, Loaded
 from truecycles.gate.sides.building import GateSide, SideBuilder
 from truecycles.gate.sides.imports import is_library, is_within
-from truecycles.gate.sides.inputs import is_code, is_machine_code
+from truecycles.gate.sides.inputs import COMPILED, files_at, is_code, is_machine_code, named_places
 from truecycles.gate.sides.proof import listed
 from truecycles.gate.suites.pytest.proof import ImportProof
 
@@ -38,7 +38,9 @@ class ProgramProof(ImportProof):
         self._read |= own
         self._built |= {path for path in own if is_machine_code(root / path)}
         self.inputs = self.inputs | own
-        if not any(is_code(root / path) for path in own - self._shared - {*side.tree.adopted}):
+        places = named_places(loaded.watched, self._builder.origin, self._builder.folder)
+        given = {path for place in places for path in files_at(place, own) if path.endswith(COMPILED)}
+        if not any(is_code(root / path) for path in own - given - self._shared - {*side.tree.adopted}):
             self._check_environment(side, loaded, python=bool(children))
 
     def _check_environment(self, side: GateSide, loaded: Loaded, *, python: bool) -> None:

@@ -36,7 +36,7 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
         except InputError as error:
             report.failure = encodable(str(error).replace(f"{host.root}{os.sep}", ""))
             report.hung = isinstance(error, TimedOut)
-        if not report.failure:
+        if not (report.failure or report.skipped):
             report.loaded = program.loaded
         program.loaded = Loaded()
         order = parent.ask(report)
