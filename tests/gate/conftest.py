@@ -85,7 +85,7 @@ def programs(project, monkeypatch, tmp_path):
 
 @pytest.fixture
 def judge(capfd):
-    """The gate against HEAD, where only a doubling counts. Returns the status, and the report or the error."""
+    """The gate, where only a doubling counts. Returns the status, and the report or the error."""
 
     def judge(*arguments, explain=False):
         options = ["--json", "--threshold", "99%", "--budget", "1", *["--no-explain"] * (not explain)]

@@ -102,8 +102,13 @@ def test_each_benchmark_gets_its_own_verdict(programs, script, judge):
     assert (status, {name: finding["verdict"] for name, finding in found.items()}) == (
         1,
         {
-            "same": "pass", "slower": "regression", "m/manual_time": "regression", "added": "new",
-            "gone": "missing", "off": "missing", "bad": "failed",
+            "same": "pass",
+            "slower": "regression",
+            "m/manual_time": "regression",
+            "added": "new",
+            "gone": "missing",
+            "off": "missing",
+            "bad": "failed",
         },
     )
     assert found["slower"]["ratio"] == pytest.approx(1.1, rel=0.01)

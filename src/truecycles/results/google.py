@@ -21,7 +21,7 @@ class Context(Struct):
     """Since 1.8.4."""
 
 
-class _Entry(Struct):
+class _Row(Struct):
     name: str
     run_name: str = ""
     aggregate_name: str | None = None
@@ -36,7 +36,7 @@ class _Entry(Struct):
     skip_message: str = ""
 
 
-class _File(Struct):
+class _GoogleFile(Struct):
     context: Context
     benchmarks: list[dict[str, object]]
 
@@ -53,7 +53,7 @@ class Repetition(NamedTuple):
     threads: int
 
 
-class Benchmark(NamedTuple):
+class Reported(NamedTuple):
     repetitions: list[Repetition]
     error: str | None = None
     skipped: str | None = None
@@ -64,15 +64,15 @@ def has_option(name: str, option: str) -> bool:
     return option in name.split("/")[1:]
 
 
-def parse(data: bytes, source: str) -> tuple[Context, dict[str, Benchmark]]:
+def parse(data: bytes, source: str) -> tuple[Context, dict[str, Reported]]:
     """`source` stands for the file in messages."""
     try:
-        file = msgspec.convert(json.loads(data), _File)  # counters may be NaN, which is not JSON
+        file = msgspec.convert(json.loads(data), _GoogleFile)  # counters may be NaN, which is not JSON
         wanted = (each for each in file.benchmarks if each.get("aggregate_name") in (None, "mean"))
-        entries = msgspec.convert(list(wanted), list[_Entry])
+        entries = msgspec.convert(list(wanted), list[_Row])
     except (ValueError, RecursionError) as error:
         raise InputError(f"{source} is cut short, or is not Google Benchmark's JSON: {error}") from None
-    by_name: dict[str, list[_Entry]] = {}
+    by_name: dict[str, list[_Row]] = {}
     for entry in entries:
         by_name.setdefault(entry.run_name or entry.name, []).append(entry)
     return file.context, {name: _benchmark(name, own, file.context) for name, own in by_name.items()}
@@ -85,12 +85,12 @@ def mean_of(repetitions: list[Repetition]) -> Repetition:
     return Repetition(repetitions[0].iterations and sum(weights), seconds, cpu, repetitions[0].threads)
 
 
-def _benchmark(name: str, entries: list[_Entry], context: Context) -> Benchmark:
+def _benchmark(name: str, entries: list[_Row], context: Context) -> Reported:
     for entry in entries:
         if entry.error_occurred:
-            return Benchmark([], error=entry.error_message)
+            return Reported([], error=entry.error_message)
         if entry.skipped:
-            return Benchmark([], skipped=entry.skip_message)
+            return Reported([], skipped=entry.skip_message)
     # Before 1.9, the times that all threads share were divided by their number once more.
     divided = (context.library_version or "v1.8.").startswith("v1.8.")
     repetitions = []
@@ -107,4 +107,4 @@ def _benchmark(name: str, entries: list[_Entry], context: Context) -> Benchmark:
                     threads,
                 )
             )
-    return Benchmark(repetitions, None if repetitions else "it has no times")
+    return Reported(repetitions, None if repetitions else "it has no times")

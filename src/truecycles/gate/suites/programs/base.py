@@ -38,7 +38,7 @@ class Skipped(Exception):
     """The benchmark says that it does not apply here."""
 
 
-class Reading(NamedTuple):
+class TimedPart(NamedTuple):
     """The timed part of one run."""
 
     run: Run
@@ -49,7 +49,7 @@ class Reading(NamedTuple):
     """Of all threads and children."""
 
 
-class Program(ABC):
+class ProgramBenchmark(ABC):
     unit = "run"
     """What a call is. Only a whole run has counted cycles, since no counter can be read around a part."""
 
@@ -62,11 +62,11 @@ class Program(ABC):
         self._stack, self.launcher = stack, self._launcher(stack, 1)
         self._counters = open_counters(self.launcher, stack, "auto" if self.unit == "run" else "estimated")
         self.probed = Probed(self.launcher, self._counters)
-        self._readings: dict[bool, list[Reading]] = {False: [], True: []}
+        self._readings: dict[bool, list[TimedPart]] = {False: [], True: []}
         """By whether a rival ran meanwhile."""
 
     @abstractmethod
-    def read(self, calls: int, seconds: float) -> Reading:
+    def read(self, calls: int, seconds: float) -> TimedPart:
         """One run: of that many calls if it can be told to, or else for about that long."""
 
     @abstractmethod
@@ -151,7 +151,7 @@ class Program(ABC):
         return launcher
 
 
-def _per_call(reading: Reading) -> Run:
+def _per_call(reading: TimedPart) -> Run:
     outcome, calls = reading.run.outcome, reading.calls
     user = reading.cpu / calls * (outcome.user / outcome.cpu if outcome.cpu else 1)
     seconds, system = max(reading.cost / calls, sys.float_info.min), max(reading.cpu / calls - user, 0)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from truecycles.analysis.callgrind import Callgrind
 from truecycles.analysis.simulation import Stretch
 from truecycles.errors import InputError
-from truecycles.gate.suites.programs.base import Program, Reading, Skipped
+from truecycles.gate.suites.programs.base import ProgramBenchmark, Skipped, TimedPart
 from truecycles.gate.suites.programs.host import Host
 from truecycles.results import google
 from truecycles.results.records import Caveat, Result
@@ -58,7 +58,7 @@ class Executable:
         """As from version 1.8."""
 
 
-class GoogleBenchmark(Program):
+class GoogleBenchmark(ProgramBenchmark):
     unit = "iteration"
 
     def __init__(self, executable: Executable, benchmark: str, host: Host) -> None:
@@ -92,21 +92,21 @@ class GoogleBenchmark(Program):
         mean = max(spent / reading.calls, seconds / _MOST_ITERATIONS)
         return Pace(1, mean=mean, warm_up=start, threaded=self._manual or self._threads > 1)
 
-    def read(self, calls: int, seconds: float) -> Reading:
+    def read(self, calls: int, seconds: float) -> TimedPart:
         self.host.answer.write_bytes(b"")
         run = self.probed.run(self._command(calls, seconds), Streams())
         outcome, (iterations, elapsed, cpu, self._threads) = run.outcome, self._answer()
         calls = iterations or calls
         elapsed, cpu = elapsed * calls, cpu * calls
         if self._manual:
-            return Reading(run, calls, elapsed, cpu)
+            return TimedPart(run, calls, elapsed, cpu)
         if self._threads == 1 and not google.has_option(self._benchmark, "process_time"):
             # Of the gap between its two clocks, only as much is waiting as the whole run has.
             waits = outcome.cost - outcome.first_thread
             helpers = max(outcome.cpu - outcome.first_thread, 0) if outcome.first_thread else 0
             cost = cpu + max(min(elapsed - cpu, waits), 0)
-            return Reading(run, calls, cost, cpu + helpers * min(elapsed / outcome.seconds, 1))
-        return Reading(run, calls, elapsed * outcome.cost / outcome.seconds, cpu)
+            return TimedPart(run, calls, cost, cpu + helpers * min(elapsed / outcome.seconds, 1))
+        return TimedPart(run, calls, elapsed * outcome.cost / outcome.seconds, cpu)
 
     def result(self) -> Result:
         result = super().result()

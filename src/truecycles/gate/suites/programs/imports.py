@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from truecycles.analysis.callgrind import Callgrind
 from truecycles.analysis.simulation import Stretch
-from truecycles.gate.suites.programs.base import Program, Reading
+from truecycles.gate.suites.programs.base import ProgramBenchmark, TimedPart
 from truecycles.gate.suites.programs.host import Host
 from truecycles.gate.suites.programs.names import import_name
 from truecycles.runners.programs.commands import Command
@@ -45,7 +45,7 @@ os._exit(0)
 _LINE = re.compile(r"^import time: +(\d+) \| +\d+ \|( +)(\S+)$", re.MULTILINE)
 
 
-class Import(Program):
+class Import(ProgramBenchmark):
     unit = "import"
 
     def __init__(self, module: str, host: Host) -> None:
@@ -54,14 +54,14 @@ class Import(Program):
         super().__init__(name, host, command)
         self._bare = command._replace(argv=[*command.argv[:3], "sys", command.argv[-1]])
 
-    def read(self, calls: int, seconds: float) -> Reading:
+    def read(self, calls: int, seconds: float) -> TimedPart:
         self.host.answer.write_bytes(b"")
         run = self.probed.run(self.command, Streams())
         if not (spent := self.host.answer.read_text().split()):
             raise CommandError(f"{self.command} ended the interpreter")
         elapsed, process, thread, delay, children = map(float, spent)
         lost = max(delay - (process - thread) - children, 0)
-        return Reading(run, 1, max(elapsed - lost, thread), process + children)
+        return TimedPart(run, 1, max(elapsed - lost, thread), process + children)
 
     def count(self, callgrind: Callgrind, run: Callable[[Command], object]) -> Stretch:
         return Stretch(1, *(count_run(callgrind, command, run) for command in (self.command, self._bare)))

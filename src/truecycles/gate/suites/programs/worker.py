@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from truecycles.errors import InputError
 from truecycles.gate.messages import Brief, Collected, Finished, Loaded, Order, RunTest
-from truecycles.gate.suites.programs.base import Program, Skipped
+from truecycles.gate.suites.programs.base import ProgramBenchmark, Skipped
 from truecycles.gate.suites.programs.commands import WholeCommand
 from truecycles.gate.suites.programs.google import Executable, GoogleBenchmark
 from truecycles.gate.suites.programs.host import Host
@@ -43,7 +43,7 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     os._exit(0)
 
 
-def _obey(order: RunTest, program: Program, parent: Parent, report: Finished) -> None:
+def _obey(order: RunTest, program: ProgramBenchmark, parent: Parent, report: Finished) -> None:
     if order.memory:
         report.memory = program.memory()
     elif order.count:
@@ -51,16 +51,16 @@ def _obey(order: RunTest, program: Program, parent: Parent, report: Finished) ->
     elif order.modules and isinstance(program, Import):
         report.modules = program.modules()
     else:
-        parent.serve(program, Program.loop)
+        parent.serve(program, ProgramBenchmark.loop)
         report.result = program.result()
 
 
-def _collect(host: Host) -> tuple[dict[str, Program], dict[str, str]]:
+def _collect(host: Host) -> tuple[dict[str, ProgramBenchmark], dict[str, str]]:
     """`-k` chooses among the executables' benchmarks, or if there are none, among the rest."""
     given, errors = host.programs, {}
-    named: list[Program] = [WholeCommand(text, host) for text in given.commands]
+    named: list[ProgramBenchmark] = [WholeCommand(text, host) for text in given.commands]
     named += [Import(module, host) for module in given.imports]
-    listed: list[Program] = []
+    listed: list[ProgramBenchmark] = []
     for text in given.executables:
         try:
             with open_launcher(given.timeout) as launcher:
