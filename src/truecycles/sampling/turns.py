@@ -19,9 +19,9 @@ class Pace(Struct, tag=True):
     surprise: float = 0
     """The most seconds by which a batch, or the first call, was slower than the quickest."""
     warm_up: float = 0
-    """The seconds that all this took, without the first call. For a program, those of its start."""
+    """The seconds that all this took, without the first call."""
     fixed: bool = False
-    """Whether the user chose the batch."""
+    """Whether the user chose the batch, or a program does."""
     rounds: int | None = None
     """In exact-count mode, how many there are to be, with the discarded ones."""
     threaded: bool = False

@@ -37,6 +37,7 @@ class ProgramPairing(Pairing):
 
     def _take(self, group: Group, seconds: float) -> Trial:
         seconds, alone = max(seconds, min(_SHORTEST_SECONDS, self._longest)), None
+        seconds *= self._random.uniform(0.75, 1.25)  # or every run would end at one point of a periodic cost
         unknown = [0.0] * len(group.remotes)  # the median call
         if not self._paces:
             self._paces = group.ask(WarmUp(LONG_TURN_SECONDS), Pace)
@@ -54,7 +55,7 @@ class ProgramPairing(Pairing):
             alone = alone or self._turns(group, seconds)
             costs = steadied(alone, costs)
         elif not alone and self._seems_changed():
-            alone = self._turns(group, seconds / 2)
+            alone = self._turns(group, seconds)
         return Trial("together", costs, unknown, alone)
 
     def _method(self) -> PairingMethod:
@@ -69,7 +70,8 @@ class ProgramPairing(Pairing):
     def _turns(self, group: Group, seconds: float, fewest: int = 1) -> Costs:
         """Each round is the one before in reverse, so that a drift cancels."""
         (group.unpin if self.needs_machine else group.pin)()
-        turn = max(LONG_TURN_SECONDS, *(max(pace.mean, 4 * pace.warm_up) for pace in self._paces))
+        # A program that is told how many calls to make starts afresh in each turn, and so gets all in one.
+        turn = max(LONG_TURN_SECONDS, *(pace.mean if pace.fixed else seconds for pace in self._paces))
         loop = Loop(min(turn, seconds), self._calls_in(min(turn, seconds)))
         order, rounds = self._random.sample(range(len(self._paces)), len(self._paces)), []
         for _ in range(max(round(seconds / turn), fewest)):

@@ -33,7 +33,7 @@ from truecycles.runners.programs.launcher import (
 from truecycles.runners.programs.probing import Probed, open_counters
 from truecycles.runners.programs.reduction import Run, reduce_runs
 from truecycles.runners.programs.simulating import with_program_counts
-from truecycles.runners.programs.together import Together
+from truecycles.runners.programs.together import WHEN_OVERRULED, Together
 from truecycles.stats.memory_change import with_memory_changes
 from truecycles.stats.ratios import Amounts, blocks
 from truecycles.stats.simulated_change import with_simulated_changes
@@ -145,7 +145,9 @@ def _compared(
         observed = [blocks(baseline, candidate) for candidate in candidates]
         return compared(results, observed, margin, pairs=len(baseline.totals))
     found = list(map(together.observations, range(1, len(tracks))))
-    comparison = compared(results, [own for own, _ in found], margin, pairs=len(together.rounds))
+    confidence = 0.95 if all(counts for _, counts in found) else WHEN_OVERRULED
+    observed = [own for own, _ in found]
+    comparison = compared(results, observed, margin, pairs=len(together.rounds), confidence=confidence)
     changes = [
         replace(change, typical_ratio=None, pairs=len(own), pairing="together" if counts else "long turns")
         for change, (own, counts) in zip(comparison.changes, found, strict=True)

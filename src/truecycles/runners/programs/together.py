@@ -9,14 +9,23 @@ from truecycles.errors import InputError
 from truecycles.runners.programs.commands import Command
 from truecycles.runners.programs.launcher import CommandError, Outcome, Streams, open_launcher
 from truecycles.stats.ratios import Block
-from truecycles.stats.trials import Costs, Trial, is_all_work, observed, steadied, trusted, working_share
+from truecycles.stats.trials import (
+    Costs,
+    Trial,
+    is_all_work,
+    is_skewed,
+    observed,
+    steadied,
+    trusted,
+    working_share,
+)
 from truecycles.trials.pairing import can_run_together
 
 MOST_TOGETHER = 16
 _ROUNDS_PER_RUN_ALONE = 3
 """For programs whose time is their CPU time."""
-_TO_OVERRULE = 0.99
-"""Runs alone that overrule the others by chance also give a false verdict."""
+_TO_SUSPECT, _TO_OVERRULE, WHEN_OVERRULED = 0.8, 0.99, 0.999
+"""Confidences. Runs alone count only if they stand out, as by chance they may, so their interval is wider."""
 
 
 class Together:
@@ -36,7 +45,10 @@ class Together:
     def wants_runs_alone(self) -> bool:
         """In the latest round. Only those show waits and parallelism."""
         due = len(self.rounds) <= _ROUNDS_PER_RUN_ALONE or len(self.rounds) % _ROUNDS_PER_RUN_ALONE == 0
-        return due or not is_all_work([*self._alone.values()])
+        if due or not is_all_work([*self._alone.values()]):
+            return True
+        sides = range(1, len(self._commands))
+        return any(is_skewed(self._trials(side)[0], 1, _TO_SUSPECT) for side in sides)
 
     def take_round(self, streams: Streams, *, may_fail: bool) -> None:
         cpu, count = random.choice(sorted(os.sched_getaffinity(0))), len(self._commands)
@@ -59,10 +71,16 @@ class Together:
 
     def observations(self, side: int) -> tuple[list[Block], bool]:
         """Of that command against the first; and whether they are from the runs together, which they are
-        unless the runs alone contradict those.
+        unless the runs alone contradict those."""
+        trials, typical = self._trials(side)
+        counted = list(filter(None, trusted(trials, confidence=_TO_OVERRULE)))
+        blocks = [observed(*trial.costs.seconds) for trial in counted]
+        if counted[0].method != "together":
+            return blocks, False
+        return [block._replace(typical=log) for block, log in zip(blocks, typical, strict=True)], True
 
-        A round's typical ratio is what its work would give, were waits and parallelism unchanged.
-        """
+    def _trials(self, side: int) -> tuple[list[Trial], list[float | None]]:
+        """Also each one's typical log ratio: that of its work, were waits and parallelism unchanged."""
         alone = {at: Costs(*([own[0], own[side]] for own in costs)) for at, costs in self._alone.items()}
         plain, trials, typical = is_all_work([*alone.values()]), [], []
         for at, cpu in enumerate(self.rounds):
@@ -73,8 +91,4 @@ class Together:
             elif timed:
                 trials.append(Trial("together", steadied(timed, work), timed.seconds, timed))
                 typical.append((work.log_ratio(1) or 0) * working_share(timed))
-        counted = list(filter(None, trusted(trials, confidence=_TO_OVERRULE)))
-        blocks = [observed(*trial.costs.seconds) for trial in counted]
-        if counted[0].method != "together":
-            return blocks, False
-        return [block._replace(typical=log) for block, log in zip(blocks, typical, strict=True)], True
+        return trials, typical

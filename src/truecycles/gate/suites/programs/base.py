@@ -77,7 +77,7 @@ class ProgramBenchmark(ABC):
             reading = self.read(1, 0)
         if reading.run.outcome.seconds < _QUICK_SECONDS or self.unit != "run":
             reading = self.read(1, 0)
-        return Pace(1, mean=reading.run.outcome.cost / reading.calls)
+        return Pace(1, mean=reading.run.outcome.cost / reading.calls, fixed=True)
 
     def loop(self, loop: Loop) -> LoopTotals:
         totals = LoopTotals()

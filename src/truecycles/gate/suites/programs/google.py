@@ -79,7 +79,7 @@ class GoogleBenchmark(ProgramBenchmark):
         """By the run's whole time, since its paused parts may be far longer than the timed ones."""
         with self.host.watching(self.name, self.command, reads=False) as self.loaded:
             first = reading = self.read(1, 0)
-        spent, start = first.run.outcome.cost, 0.0
+        spent = first.run.outcome.cost
         if not self._fixed:
             start, spent, asked = spent, max(first.cpu, 1e-9), 1
             while spent < seconds and reading.calls < _MOST_ITERATIONS and asked < _MOST_ITERATIONS:
@@ -88,9 +88,8 @@ class GoogleBenchmark(ProgramBenchmark):
                 reading = self.read(asked, before.cost * growth / _OVERSHOOT)
                 timed = reading.cpu if self._manual else reading.cost
                 spent = max(timed, reading.run.outcome.cost - start, 1e-9)
-            start = max(start - spent / reading.calls, 0)
         mean = max(spent / reading.calls, seconds / _MOST_ITERATIONS)
-        return Pace(1, mean=mean, warm_up=start, threaded=self._manual or self._threads > 1)
+        return Pace(1, mean=mean, fixed=self._fixed, threaded=self._manual or self._threads > 1)
 
     def read(self, calls: int, seconds: float) -> TimedPart:
         self.host.answer.write_bytes(b"")
