@@ -43,6 +43,7 @@ SLOW_SECTIONS = [
     "instructions",
     "c_peers",
     "same_build",
+    "c_programs",
 ]
 
 

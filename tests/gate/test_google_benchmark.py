@@ -126,6 +126,7 @@ def test_both_sides_make_the_same_iterations(programs, script, judge):
     rows = [line.split() for line in script.log.read_text().splitlines()]
     old, new = ([row[1:] for row in rows if row[0] == side][-3:] for side in ("old", "new"))
     assert old == new
+    assert min(int(count) for _, count in old) >= 0.7 * 0.02 / 400e-6  # alone as many as together
     assert {row[1] for row in rows} == {"work"}
 
 
@@ -159,7 +160,8 @@ def test_a_baseline_that_cannot_build_the_new_source_builds_its_own(real, judge)
         "void more(); static void fresh(benchmark::State& s) { for (auto _ : s) more(); } BENCHMARK(fresh);"
     )
     real.write("bench.cc", SOURCE + added)
-    found = by_name(judge(*REAL, "-k", "fresh", "-k", "Fixture")[1])
+    found = by_name(report := judge(*REAL, "-k", "fresh", "-k", "Fixture")[1])
+    assert "Each side was built with its own version of bench.cc." in report["notes"]
     assert (found["fresh"]["verdict"], bool(found["Fixture/test"]["pairs"])) == ("new", True)
 
 

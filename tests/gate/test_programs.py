@@ -87,7 +87,9 @@ def test_the_working_trees_own_build_is_never_run(repository, judge):
     assert "there is no program: make it with --build" in message
 
 
-@pytest.mark.parametrize("command", ["{root}/tool", "tool", "cd src && ../tool > out"])
+@pytest.mark.parametrize(
+    "command", ["{root}/tool", "tool", "cd src && ../tool > out", "./tool '2**9' " + "x" * 300]
+)
 def test_any_way_to_the_projects_program_leads_to_each_sides(repository, judge, monkeypatch, command):
     monkeypatch.setenv("PATH", f"{repository.root}{os.pathsep}{os.environ['PATH']}")
     repository.write("tool", "#!/bin/sh\nexit 1\n")

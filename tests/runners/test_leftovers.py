@@ -10,8 +10,6 @@ from pathlib import Path
 
 import pytest
 
-from truecycles import _core
-
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 HANG = "open('started', 'w').write(str(os.getpid()) + ' '); time.sleep(600)"
@@ -65,8 +63,8 @@ def test_nothing_outlives_a_command_that_is_ended(kind, ending, tmp_path):
         pytest.importorskip("memray")
     if kind == "simulate" and not shutil.which("valgrind"):
         pytest.skip("needs Valgrind")
-    if kind == "cc" and not (shutil.which("cc") and hasattr(_core, "start_loop")):
-        pytest.skip("needs a C compiler and glibc")
+    if kind == "cc" and not (shutil.which("cc") and sys.platform == "linux"):
+        pytest.skip("needs a C compiler and Linux")
     if "LD_PRELOAD" in os.environ and kind in ("memory", "simulate"):
         pytest.skip("neither tool runs beside a sanitizer")
     (scratch := tmp_path / "tmp").mkdir()

@@ -5,7 +5,7 @@
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
 
-#include "truecycles.h"
+#include "truecycles_probe.h"
 
 /* One wheel serves every version, whichever one's headers built it, and newer headers forget 3.11 in two ways.
  * From 3.12 these macros take no reference, as only immortal singletons allow (CPython gh-134989).
@@ -18,11 +18,6 @@
 #define Py_RETURN_TRUE return Py_NewRef(Py_True)
 #define Py_RETURN_FALSE return Py_NewRef(Py_False)
 #define Py_RETURN_NOTIMPLEMENTED return Py_NewRef(Py_NotImplemented)
-
-/* TC_NO_ASSEMBLY lets any compiler build the chains that MSVC gets. */
-#if defined(__GNUC__) && !defined(TC_NO_ASSEMBLY)
-#define TC_ASSEMBLY 1
-#endif
 
 #define TC_UNUSED(name) Py_UNUSED(name)
 #define TC_METHOD(function) ((PyCFunction)(void (*)(void))(function))
@@ -60,7 +55,6 @@ int tc_add_chains(PyObject *module);
 int tc_add_kernels(PyObject *module);
 int tc_add_sample(PyObject *module);
 int tc_add_calls(PyObject *module);
-int tc_add_timed_loop(PyObject *module);
 int tc_add_stacks(PyObject *module);
 int tc_add_simulator(PyObject *module);
 int tc_add_record(PyObject *module);

@@ -9,7 +9,6 @@ static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, tc_add_kernels},
     {Py_mod_exec, tc_add_sample},
     {Py_mod_exec, tc_add_calls},
-    {Py_mod_exec, tc_add_timed_loop},
     {Py_mod_exec, tc_add_stacks},
     {Py_mod_exec, tc_add_simulator},
     {Py_mod_exec, tc_add_record},

@@ -199,6 +199,11 @@ static PyObject *group_reads_directly(PerfGroup *self, PyObject *TC_UNUSED(args)
     return PyBool_FromLong(direct);
 }
 
+static PyObject *group_fileno(PerfGroup *self, PyObject *TC_UNUSED(args))
+{
+    return PyLong_FromLong(self->members ? self->descriptors[0] : -1);
+}
+
 static PyObject *group_close(PerfGroup *self, PyObject *TC_UNUSED(args))
 {
     TC_LOCK(self);
@@ -217,6 +222,7 @@ static PyMethodDef methods[] = {
      "read($self, /)\n--\n\n(nanoseconds enabled, nanoseconds running, *counts)."},
     {"reads_directly", TC_METHOD(group_reads_directly), METH_NOARGS,
      "reads_directly($self, /)\n--\n\nWhether a read just now needs no system call."},
+    {"fileno", TC_METHOD(group_fileno), METH_NOARGS, "fileno($self, /)\n--\n\nThe leader's descriptor, or -1."},
     {"close", TC_METHOD(group_close), METH_NOARGS, "close($self, /)\n--\n\nClose every event."},
     {NULL, NULL, 0, NULL},
 };

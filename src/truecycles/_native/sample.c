@@ -1,13 +1,7 @@
 /* One sample: a timed call with a clock probe on each side, and nothing of Python's in between. */
 #include "core.h"
 
-#include "chains.h"
-#include "cputime.h"
 #include "meter.h"
-
-typedef struct {
-    long long multiplies, adds, wide;
-} Probe;
 
 typedef struct {
     long long start, ticks, cpu, others_ns;
@@ -58,38 +52,27 @@ static PyObject *py_sample(PyObject *TC_UNUSED(module), PyObject *args)
         return PyErr_Format(PyExc_ValueError, "too many events");
 
     Timing timing;
-    Probe before = {0, 0, 0}, after = {0, 0, 0};
+    tc_probe probe = {0, 0, 0, 0, 0, 0};
     tc_schedule first = {0, -1, -1, 0, 0}, last = first;
-    long long one_loop = 0;
     uint64_t loops = probe_loops > 0 ? (uint64_t)probe_loops : 0;
     if (scheduled)
         first = tc_read_schedule(schedstat);
-    if (loops) {
-        /* The last batch may have evicted the chains from the instruction cache. */
-        tc_time_multiplies(1);
-        tc_time_adds(1);
-        before.multiplies = tc_time_multiplies(loops);
-        one_loop = tc_time_multiplies(1);
-        before.adds = tc_time_adds(loops);
-        before.wide = tc_time_wide(2 * loops);
-    }
+    if (loops)
+        tc_probe_before(&probe, loops);
     PyObject *result = time_call(function, arguments, meter, &timing);
     if (!result)
         return NULL;
-    if (loops) {
-        after.wide = tc_time_wide(2 * loops);
-        tc_time_multiplies(1);
-        tc_time_adds(1);
-        after.adds = tc_time_adds(loops);
-        after.multiplies = tc_time_multiplies(loops);
-    }
+    if (loops)
+        tc_probe_after(&probe, loops);
     if (scheduled)
         last = tc_read_schedule(schedstat);
     PyObject *counts = differences(meter, &timing);
     PyObject *both = NULL;
     if (counts)
-        both = Py_BuildValue("O(LLLLLLLLLLLLLOO)", result, timing.start, timing.ticks, timing.cpu, before.adds,
-                             before.multiplies, after.adds, after.multiplies, before.wide + after.wide, one_loop,
+        both = Py_BuildValue("O(LLLLLLLLLLLLLOO)", result, timing.start, timing.ticks, timing.cpu,
+                             (long long)probe.adds_before, (long long)probe.multiplies_before,
+                             (long long)probe.adds_after, (long long)probe.multiplies_after,
+                             (long long)probe.wide, (long long)probe.one_loop,
                              (long long)(timing.others_ns + last.children_ns - first.children_ns),
                              (long long)(first.waits < 0 ? -1 : last.waits - first.waits),
                              (long long)(first.delay_ns < 0 ? -1 : last.delay_ns - first.delay_ns),

@@ -1,8 +1,4 @@
-/* Talks to Valgrind's Callgrind from inside the program that it runs, and evens out the heap for it.
- *
- * A request is a run of rotations that add up to none, and one more instruction that does nothing. A real
- * processor passes over them. Valgrind recognises them, and reads six words from an address in a register.
- */
+/* Talks to Valgrind's Callgrind from inside the program that it runs, and evens out the heap for it. */
 #include "core.h"
 
 #include <stdlib.h>
@@ -11,45 +7,14 @@
 #include <sys/mman.h>
 #endif
 
-#define CALLGRIND(number) (((uint64_t)'C' << 24 | (uint64_t)'T' << 16) + (number))
-#define IS_RUNNING 0x1001
-#define DUMP_COUNTS CALLGRIND(0)
-#define ZERO_COUNTS CALLGRIND(1)
-#define START_INSTRUMENTING CALLGRIND(4)
-#define STOP_INSTRUMENTING CALLGRIND(5)
-
-/* 0 outside Valgrind. */
-static uint64_t request(uint64_t code)
-{
-    volatile uint64_t words[6] = {code};
-#if defined(TC_ASSEMBLY) && defined(__x86_64__)
-    uint64_t answer = 0;
-    __asm__ volatile("rolq $3, %%rdi; rolq $13, %%rdi; rolq $61, %%rdi; rolq $51, %%rdi; xchgq %%rbx, %%rbx"
-                     : "+d"(answer)
-                     : "a"(words)
-                     : "cc", "memory");
-#elif defined(TC_ASSEMBLY) && defined(__aarch64__)
-    register uint64_t answer __asm__("x3") = 0;
-    register volatile uint64_t *address __asm__("x4") = words;
-    __asm__ volatile("ror x12, x12, #3\n ror x12, x12, #13\n ror x12, x12, #51\n ror x12, x12, #61\n"
-                     "orr x10, x10, x10"
-                     : "+r"(answer)
-                     : "r"(address)
-                     : "cc", "memory");
-#else
-    uint64_t answer = words[1];
-#endif
-    return answer;
-}
-
 static PyObject *py_under_valgrind(PyObject *TC_UNUSED(module), PyObject *TC_UNUSED(args))
 {
-    return PyBool_FromLong(request(IS_RUNNING) != 0);
+    return PyBool_FromLong(tc_ask_valgrind(TC_IS_RUNNING) != 0);
 }
 
 static PyObject *py_set_instrumented(PyObject *TC_UNUSED(module), PyObject *on)
 {
-    request(on == Py_True ? START_INSTRUMENTING : STOP_INSTRUMENTING);
+    tc_ask_valgrind(on == Py_True ? TC_START_INSTRUMENTING : TC_STOP_INSTRUMENTING);
     Py_RETURN_NONE;
 }
 
@@ -107,7 +72,7 @@ static void fill_arenas(Filling *filling)
         void (*unmap)(void *, void *, size_t);
     } Mapper;
     void (*set_mapper)(Mapper *) = (void (*)(Mapper *))dlsym(RTLD_DEFAULT, "PyObject_SetArenaAllocator");
-    if (!set_mapper || !request(IS_RUNNING))
+    if (!set_mapper || !tc_ask_valgrind(TC_IS_RUNNING))
         return;
     set_mapper(&(Mapper){NULL, map_aligned, unmap});
     for (size_t taken = 0, old = arenas_mapped; old == arenas_mapped && taken < MOST_FOR_ARENAS; taken += LARGEST_SMALL)
@@ -208,9 +173,9 @@ static PyObject *py_dump_call(PyObject *TC_UNUSED(module), PyObject *args)
     void *strays = NULL;
     for (size_t size = 16; size <= LARGEST_SMALL; size += 16)
         take_strays(&strays, size);
-    request(ZERO_COUNTS);
+    tc_ask_valgrind(TC_ZERO_COUNTS);
     PyObject *value = PyObject_Call(function, arguments, NULL);
-    request(DUMP_COUNTS);
+    tc_ask_valgrind(TC_DUMP_COUNTS);
     release(strays, PyObject_Free);
     return value;
 }

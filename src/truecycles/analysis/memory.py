@@ -11,16 +11,17 @@ from msgspec.structs import replace
 from truecycles.analysis.memory_ledger import Balance, Ledger
 from truecycles.analysis.memory_trace import Untraceable, traced
 from truecycles.results.records import MemoryUse, Result
+from truecycles.sampling.driven import Driven
 from truecycles.sampling.garbage import collector_restored, set_collector
 from truecycles.targets.base import Call, Target
 
 EXACT_COUNT = "an exact count of calls, as in `pedantic`, leaves none to trace."
 
-_STRETCHES = (4, 9)
+STRETCHES = (4, 9)
 """The fewest, for a slow call, and the most. The first replaces what the timed calls left behind."""
 _SECONDS = 0.4
-_STRETCH_SECONDS = 0.005
-_STRETCH_CALLS = 250
+STRETCH_SECONDS = 0.005
+STRETCH_CALLS = 250
 _OWN_POOLS = ("duckdb", "polars", "pyarrow")
 _MARKS = 5
 """In each stretch."""
@@ -40,6 +41,8 @@ def with_memory(result: Result, target: Target) -> Result:
 
 def memory_use(target: Target, *, collects: bool) -> tuple[MemoryUse, int]:
     """Also says how many calls it made."""
+    if isinstance(target, Driven):
+        return target.memory()
     stretches = _Stretches(target, collects=collects)
     return stretches.measure(), sum(stretches.calls)
 
@@ -52,9 +55,9 @@ class _Stretches:
     """Runs of calls between full collections. The first call of each is set beside an empty one."""
 
     def __init__(self, target: Target, *, collects: bool) -> None:
-        self.calls = [0] * _STRETCHES[1]
+        self.calls = [0] * STRETCHES[1]
         self._target, self._collects = target, collects
-        self._marks: list[object] = [object() for _ in range(1 + _MARKS * _STRETCHES[1])]
+        self._marks: list[object] = [object() for _ in range(1 + _MARKS * STRETCHES[1])]
         self._marked = 0
 
     def measure(self) -> MemoryUse:
@@ -69,7 +72,7 @@ class _Stretches:
         growths = [_growth(stretch) / calls for stretch, calls in zip(stretches, self.calls, strict=False)]
         return MemoryUse(
             peak=median_high(peaks),
-            retained=_steady(sorted(growths[1:])),
+            retained=steady_growth(sorted(growths[1:])),
             allocations=median_high(counts),
             peaks=peaks,
             unseen=[name for name in _OWN_POOLS if name in sys.modules],
@@ -78,8 +81,8 @@ class _Stretches:
     def _run(self) -> None:
         started = time.perf_counter()
         self._collect()
-        for number in range(_STRETCHES[1]):
-            if number < _STRETCHES[0] or time.perf_counter() - started < _SECONDS:
+        for number in range(STRETCHES[1]):
+            if number < STRETCHES[0] or time.perf_counter() - started < _SECONDS:
                 self.calls[number] = self._stretch()
                 self._collect()
 
@@ -89,9 +92,9 @@ class _Stretches:
         # The empty loop runs twice, so that it too finds what it needs on the free lists.
         (empty := target.empty_batch(1)).function(*empty.arguments)
         self._marked_call(target.empty_batch(1))
-        deadline = time.perf_counter() + _STRETCH_SECONDS
+        deadline = time.perf_counter() + STRETCH_SECONDS
         self._marked_call(target.batch(1))
-        while calls < _STRETCH_CALLS and time.perf_counter() < deadline:
+        while calls < STRETCH_CALLS and time.perf_counter() < deadline:
             function, arguments = target.batch(1)
             function(*arguments)
             calls += 1
@@ -114,9 +117,9 @@ class _Stretches:
         self._marked += 1
 
 
-def _steady(growths: Sequence[float]) -> int:
+def steady_growth(growths: Sequence[float]) -> int:
     """Memory that is only replaced goes down as often as up. A few rises in a row must also be alike."""
-    steady = growths[1] > 0 if len(growths) == _STRETCHES[1] - 1 else growths[0] > max(growths[-1] / 2, 0)
+    steady = growths[1] > 0 if len(growths) == STRETCHES[1] - 1 else growths[0] > max(growths[-1] / 2, 0)
     return round(median(growths)) if steady else 0
 
 

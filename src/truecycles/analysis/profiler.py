@@ -13,7 +13,8 @@ from msgspec.structs import replace
 from truecycles.analysis.places import Places
 from truecycles.analysis.stack_sampling import Sighting, ThreadSampler, choose_sampler
 from truecycles.options import Options
-from truecycles.results.profiles import FIXED_PLACES, SKIPPED, OwnTimes, TurnTimes
+from truecycles.results.profiles import FIXED_PLACES, SKIPPED, OwnTimes, Place, TurnTimes
+from truecycles.sampling.driven import Driven
 from truecycles.sampling.garbage import collections, collector_restored, set_collector
 from truecycles.sampling.instrument import Instrument, Reading, cost_of, open_instrument
 from truecycles.sampling.track import Track
@@ -46,7 +47,12 @@ def profilers(targets: Sequence[Target], options: Options, seconds: float) -> It
     """For a pass of that many seconds, a part of which goes into warming up and tracing each target."""
     options = dataclasses.replace(options, budget=_WARM_UP_BUDGET * seconds)
     with open_instrument((), "estimated") as instrument, collector_restored():
-        made = [Profiler(target, instrument, options, seconds) for target in targets]
+        made = [
+            t.profiler(options, seconds)
+            if isinstance(t, Driven)
+            else Profiler(t, instrument, options, seconds)
+            for t in targets
+        ]
         gentle = any(profiler.gentle for profiler in made)
         for profiler in made:
             profiler.gentle = gentle
@@ -59,12 +65,10 @@ class Profiler:
 
     def __init__(self, target: Target, instrument: Instrument, options: Options, seconds: float) -> None:
         self._target, self._instrument, self._options = target, instrument, options
-        self._places = Places()
-        self._sampler = choose_sampler(self._places.codes)
         track = Track(target, instrument, options, lambda _: nullcontext())
         self._pace = track.warm_up(_WARM_UP_SHARE * seconds)
-        set_collector(False)  # or the finalizers of others' garbage would be counted
-        self._places.trace.run(target.batch(1), _TRACE_SHARE * seconds)
+        self._by_thread = False
+        self._prepare(seconds)
         readings = [reading for _, reading in track.stretches[0]] or [track.time_once()[1]]
         whole = sum(cost_of(reading, instrument) for reading in readings) / instrument.tick_hz
         self.gentle = sum(map(self._waiting, readings)) > WAITS * whole
@@ -72,7 +76,7 @@ class Profiler:
         self.forget()
 
     def warm_up(self, seconds: float) -> Pace:
-        coarse = self.gentle or isinstance(self._sampler, ThreadSampler)
+        coarse = self.gentle or self._by_thread
         calls = int((_COARSE_TURN_SECONDS if coarse else TURN_SECONDS) / max(self._pace.mean, 1e-10))
         calls = max(calls, 1 if self._pace.fixed else self._pace.batch)
         return replace(self._pace, batch=calls, fixed=False, warm_up=0, per=1)
@@ -97,18 +101,15 @@ class Profiler:
                 return Lap(times.calls, cost, cost / times.calls, collected=collected, aligned=collected)
 
     def own_times(self) -> OwnTimes:
-        calls, problem, sampler = self._places.counts(), self._places.trace.problem, self._sampler
-        notes = [f"Calls were not counted, since {problem}."] if problem else []
-        if isinstance(sampler, ThreadSampler):
-            notes.append(_BY_THREAD.format(sampler.reason))
-        elif self.gentle:
+        places, calls, notes = self._seen()
+        if self.gentle and not self._by_thread:
             notes.append(_GENTLE)
         if self._pace.threaded:
             notes.append(
                 "Other threads or processes did some of the work. Only the calling thread is sampled."
             )
         return OwnTimes(
-            places=list(self._places.indexes),
+            places=places,
             turns=self._turns.entries,
             stacks=list(self._stacks.items()),
             calls=calls,
@@ -116,6 +117,25 @@ class Profiler:
             disturbance=max(median(self._slowdowns or [_USUAL_DISTURBANCE]), 0),
             notes=notes,
         )
+
+    def _prepare(self, seconds: float) -> None:
+        """This, `_stack`, `_seen` and `_read` are all that is particular to calls in this process."""
+        self._places = Places()
+        self._sampler = choose_sampler(self._places.codes)
+        self._by_thread = isinstance(self._sampler, ThreadSampler)
+        set_collector(False)  # or the finalizers of others' garbage would be counted
+        self._places.trace.run(self._target.batch(1), _TRACE_SHARE * seconds)
+
+    def _stack(self, sighting: Sighting) -> tuple[int, ...]:
+        return self._places.stack(sighting)
+
+    def _seen(self) -> tuple[list[Place], dict[int, int] | None, list[str]]:
+        """The places, their calls, and notes."""
+        calls, problem = self._places.counts(), self._places.trace.problem
+        notes = [f"Calls were not counted, since {problem}."] if problem else []
+        if isinstance(self._sampler, ThreadSampler):
+            notes.append(_BY_THREAD.format(self._sampler.reason))
+        return list(self._places.indexes), calls, notes
 
     def _largest_batch(self) -> int:
         fresh, room = self._target.fresh, min(self._options.fresh_memory, _FRESH_BYTES)
@@ -139,13 +159,13 @@ class Profiler:
             instrument = self._instrument
             self._slowdowns.append(busy * instrument.tick_hz / instrument.ticks_per_cpu_unit / plain - 1)
         # A sampling thread makes the target wait for the GIL.
-        waits = self.gentle or not isinstance(self._sampler, ThreadSampler)
+        waits = self.gentle or not self._by_thread
         times.absorb(TurnTimes(calls, busy, self._waiting(reading) * waits, {}))
         for sighting in seen:
             self._add(sighting, times.weights)
 
     def _add(self, sighting: Sighting, weights: dict[int, float]) -> None:
-        stack = self._places.stack(sighting)
+        stack = self._stack(sighting)
         if len(self._stacks) >= _MAX_STACKS and len(stack) > 3 and stack not in self._stacks:
             stack = stack[0], FIXED_PLACES.index(SKIPPED), stack[-1]
         self._stacks[stack] += sighting.weight

@@ -6,7 +6,8 @@ import re
 import struct
 import sys
 import sysconfig
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, lru_cache
 
@@ -24,7 +25,7 @@ class Libraries:
 
     def __init__(self) -> None:
         self._mappings: list[tuple[int, int, int, str | None]] = []
-        self._tables = cache(_SymbolTable)
+        self._tables = cache(SymbolTable)
         self._misses = 0
 
     def find(self, address: int) -> tuple[str, str | None] | None:
@@ -43,21 +44,31 @@ def _executable_mappings() -> list[tuple[int, int, int, str | None]]:
     own = {os.path.realpath(path) for path in (sys.executable, _core.__file__)}
     standard = os.path.basename(sysconfig.get_config_var("DESTSHARED") or "lib-dynload")
     mappings = []
-    with suppress(OSError), open("/proc/self/maps", "rb") as lines:
-        for span, permissions, offset, _, _, *rest in (line.split(None, 5) for line in lines):
-            if b"x" in permissions:
-                path = os.fsdecode(b"".join(rest).rstrip(b"\n"))
-                folder, name = os.path.split(path)
-                skipped = path in own or os.path.basename(folder) == standard or _RUNTIME.match(name)
-                start, end = (int(edge, 16) for edge in span.split(b"-"))
-                mappings.append((start, end, int(offset, 16), path if folder and not skipped else None))
+    for start, end, offset, path in code_mappings("self"):
+        folder = os.path.dirname(path)
+        skipped = path in own or os.path.basename(folder) == standard or is_runtime(path)
+        mappings.append((start, end, offset, path if folder and not skipped else None))
     return mappings
 
 
-class _SymbolTable:
+def code_mappings(process: int | str) -> Iterator[tuple[int, int, int, str]]:
+    """The start and end of each, its offset in its file, and that file."""
+    with suppress(OSError), open(f"/proc/{process}/maps", "rb") as lines:
+        for span, permissions, offset, _, _, *rest in (line.split(None, 5) for line in lines):
+            if b"x" in permissions:
+                start, end = (int(edge, 16) for edge in span.split(b"-"))
+                yield start, end, int(offset, 16), os.fsdecode(b"".join(rest).rstrip(b"\n"))
+
+
+def is_runtime(path: str) -> bool:
+    return bool(_RUNTIME.match(os.path.basename(path)))
+
+
+class SymbolTable:
     def __init__(self, path: str) -> None:
         self._functions: list[tuple[int, int, int, bytes]] = []
         """The offset in the file, the size, and where among which names its own is."""
+        self._sections: list[tuple[int, ...]] = []
         with (
             suppress(OSError, struct.error, LookupError, ValueError, OverflowError),
             open(path, "rb") as file,
@@ -70,7 +81,7 @@ class _SymbolTable:
             magic, start, count = struct.unpack("<6s34xQ12xH", read(0, 62))
             if magic != b"\x7fELF\x02\x01":
                 return
-            sections = list(struct.iter_unpack("<4xI8xQQQI20x", read(start, 64 * count)))
+            self._sections = sections = list(struct.iter_unpack("<4xI8xQQQI20x", read(start, 64 * count)))
             for kind, _, offset, size, link in sections:
                 if kind in _SYMBOL_TABLES:
                     names = read(*sections[link][2:4])
@@ -82,10 +93,28 @@ class _SymbolTable:
         self._functions.sort(key=lambda function: function[:2])
 
     def name_at(self, offset: int) -> str | None:
-        if not (index := bisect_right(self._functions, offset, key=lambda function: function[0])):
+        found = self.function_at(offset)
+        return _readable(found[1]) if found else None
+
+    def function_at(self, offset: int) -> tuple[int, bytes] | None:
+        """Its own offset, and the plainest of its symbols, such as `free` for `__libc_free`."""
+        index = bisect_right(self._functions, offset, key=lambda function: function[0])
+        if not index or offset >= sum(self._functions[index - 1][:2]):
             return None
-        start, size, name, names = self._functions[index - 1]
-        return _readable(names[name : names.find(0, name)]) if offset < start + size else None
+        start = self._functions[index - 1][0]
+        aliases = self._functions[bisect_left(self._functions, start, key=lambda f: f[0]) : index]
+        symbols = (names[name : names.find(0, name)] for _, _, name, names in aliases)
+        return start, min(symbols, key=lambda symbol: (symbol.startswith(b"_"), len(symbol)))
+
+    def address_of(self, offset: int) -> int:
+        """As the file's own tables have it."""
+        homes = (
+            address - start for _, address, start, size, _ in self._sections if start <= offset < start + size
+        )
+        return offset + next(homes, 0)
+
+    def defines(self, symbol: bytes) -> bool:
+        return any(names.startswith(symbol + b"\0", name) for _, _, name, names in self._functions)
 
 
 @lru_cache(maxsize=4096)

@@ -16,10 +16,9 @@ from truecycles.results.naming import distinct
 from truecycles.results.records import Suite
 from truecycles.runners.benchmarking import simulator
 from truecycles.runners.compiled.compiling import DEFAULT_TIMEOUT, Compiled, compile
-from truecycles.runners.compiled.forks import fork_server
 from truecycles.runners.session import judge_rivals, measure
 from truecycles.runners.sweeping import Heat, check_sizes, measure_heats
-from truecycles.targets.building import DEFAULT_COMPILER
+from truecycles.targets.building import DEFAULT_COMPILER, is_program
 from truecycles.text import printable
 from truecycles.validity import check_codes
 from truecycles.workers.worker import Lost
@@ -52,7 +51,7 @@ def run(arguments: argparse.Namespace) -> int:
         require_valgrind()
         options = dataclasses.replace(options, simulate=False)  # one Valgrind serves all, afterwards
     records, measured, problems = [], list[Compiled](), list[str]()
-    with shared.output_lent(to_stderr=arguments.json), fork_server():
+    with shared.output_lent(to_stderr=arguments.json):
         for group in _groups(arguments):
             while group:
                 try:
@@ -84,10 +83,11 @@ def _groups(arguments: argparse.Namespace) -> list[list[Compiled]]:
     compilers = arguments.compiler or [DEFAULT_COMPILER]
     names = ("include", "define", "libraries", "library_folders", "layouts", "timeout")
     file, *sources = arguments.files
-    builds = [
-        compile(file, each, sources=sources, **{name: getattr(arguments, name) for name in names})
-        for each in compilers
-    ]
+    given = {name: getattr(arguments, name) for name in names}
+    if sources and not arguments.compiler and all(map(is_program, arguments.files)):
+        compilers, builds = arguments.files, [compile(each, **given) for each in arguments.files]
+    else:
+        builds = [compile(file, each, sources=sources, **given) for each in compilers]
     known = list(dict.fromkeys(name for build in builds for name in build))
     if not (chosen := [name for name in known if is_chosen(name, arguments.chosen, known)]):
         raise InputError(f"-k matches no benchmark; {file} has {', '.join(known)}")

@@ -97,7 +97,7 @@ def run(arguments: argparse.Namespace) -> int:
     request = dataclasses.replace(
         request_from(arguments), memory=arguments.memory, simulate=arguments.simulate
     )
-    if request.memory is not None and not request.has_programs:
+    if request.memory is not None and not suite_for(request).has_programs:
         require_memray()
     if request.simulate:
         require_valgrind()

@@ -36,7 +36,9 @@ class Catalogue:
     """The modules that hold them, in either revision."""
     shared: set[str]
     inputs: set[str]
-    """Those of the shared files that the benchmarks' own source names."""
+    """Those of the shared files that the benchmarks are taken to read."""
+    unshared: list[str]
+    """The benchmarks' sources of which each side was built with its own version."""
     newest: Tree
     editions: list[Edition]
     """To be tried in this order, until both sides can run a benchmark."""
@@ -78,11 +80,12 @@ def discover(builder: SideBuilder, pool: WorkerPool) -> Catalogue:
     }
     added = {name: file for name, file in today.tests.items() if name not in had}
     values = (former or today).parameters | today.parameters
-    renames = {} if suite.whole else find_renames(suite, old, gone, new, added, values)
+    renames = find_renames(suite, old, gone, new, added, values) if modules else {}
     modules |= {had[name] for name in renames}
     shared = suite.shared_files(old, new, modules, today)
-    sources = [new.original(path) for path in modules | suite.sources(new, new)]
-    inputs = mentioned_inputs(sources, old) | mentioned_inputs(sources, new)
+    built = suite.sources(new, new)
+    sources = [new.original(path) for path in modules | built]
+    inputs = mentioned_inputs(sources, old) | mentioned_inputs(sources, new) | (shared if built else set())
     shared |= inputs
     unknown = [name for name in today.tests if not former or error_for(name, former)]
     differ = any(old.files.get(path) != new.files.get(path) for path in shared)
@@ -96,6 +99,7 @@ def discover(builder: SideBuilder, pool: WorkerPool) -> Catalogue:
         files=sorted(modules),
         shared=shared,
         inputs=inputs,
+        unshared=sorted(path for path in built if old.files.get(path, new.files[path]) != new.files[path]),
         newest=new,
         editions=[Edition(new, new), *([Edition(old, old), Edition(old, new)] if differ else [])],
         plugins=[(former or today).plugins, today.plugins],

@@ -144,6 +144,8 @@ class Manager:
                 yield f"{listed(names)} ran as written {edition.baseline.label} on both sides."
             elif names:
                 yield f"Each side ran its own version of {listed(names)}, as neither can run the other's."
+        if unshared := self.catalogue.unshared:
+            yield f"Each side was built with its own version of {listed(unshared)}."
         if renames := self.catalogue.renames:
             yield f"Renamed: {listed([f'{old} to {new}' for old, new in renames.items()])}."
         if collided := [name for name, case in self.cases.items() if case.collided and case.evidence.pairs]:

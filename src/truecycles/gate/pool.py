@@ -28,7 +28,7 @@ _PAIRS_WITH_OWN_PARENTS = 10
 class WorkerPool:
     def __init__(self, builder: SideBuilder, baseline: GateSide, candidate: GateSide) -> None:
         self.sides = baseline, candidate
-        self.suite = suite_for(builder.request)
+        self.suite = suite_for(builder.request, candidate.tree.root / builder.folder)
         self.files: list[str] = []
         self.aliases: dict[str, str] = {}
         # Without bytecode on disk, every worker would compile the project again.
@@ -40,6 +40,7 @@ class WorkerPool:
         self._workers: dict[int, dict[GateSide, Worker]] = {}
         """By job."""
         self.callgrinds: dict[GateSide, Callgrind] = {}
+        self._counting = False
         self._pairs_left: dict[int, int] = {}
         self._pairs, self._aborted, self._lock = 0, False, threading.Lock()
         for side in self.sides:
@@ -61,17 +62,16 @@ class WorkerPool:
 
         One that starts programs sees to Valgrind itself.
         """
-        if self.suite.whole:
-            yield
-            return
         self.close()
-        plugins, self._plugins = self._plugins, {}
-        self.callgrinds = {side: Callgrind(side.tree.root.with_suffix(".counts")) for side in self.sides}
+        plugins, self._counting = self._plugins, True
+        if not self.suite.has_programs:
+            self._plugins = {}
+            self.callgrinds = {side: Callgrind(side.tree.root.with_suffix(".counts")) for side in self.sides}
         try:
             yield
         finally:
             self.close()
-            self._plugins, self.callgrinds = plugins, {}
+            self._plugins, self.callgrinds, self._counting = plugins, {}, False
 
     @contextmanager
     def started(self, sides: Sequence[GateSide], job: int = 0) -> Iterator[Pair]:
@@ -168,12 +168,9 @@ class WorkerPool:
         variables = variables | environment.variables() | {"PYTHONPATH": os.pathsep.join(path)}
         command, timeout = [environment.python, *self._command], self._builder.request.timeout
         timeout = math.inf if self.suite.whole else timeout  # the worker limits each run
+        timeout *= SLOWDOWN if self._counting else 1
         if callgrind := self.callgrinds.get(sides[0]):
-            command, timeout, variables = (
-                [*callgrind.command(), *command],
-                timeout * SLOWDOWN,
-                variables | HASH_SEED,
-            )
+            command, variables = [*callgrind.command(), *command], variables | HASH_SEED
         logs = [Path(self.brief(side, job).log) for side in sides]
         workers = start_workers(
             self._scratch, command, Report, logs, timeout, plugins, cwd=self._scratch.folder, env=variables

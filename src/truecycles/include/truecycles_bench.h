@@ -7,6 +7,7 @@
  *         free(data);                           untimed too
  *     }
  *
+ * `truecycles cc` builds such a file. Another build system links it with truecycles_main.c.
  * It needs GCC or Clang, and C99 or C++11. Names that start with tc__ or TC__ are private.
  */
 #ifndef TRUECYCLES_BENCH_H
@@ -38,22 +39,34 @@ extern const int32_t tc__last_mark[] __asm__("__stop_tc_loops") __attribute__((w
 #define TC__MARK(id) ""
 #endif
 
-/* targets/timed_loop.py has the same fields. */
+struct tc__benchmark {
+    const char *about;
+    void (*function)(void);
+    struct tc__benchmark *next;
+};
+
+/* truecycles_main.c fills in the functions. */
 struct tc__link {
     uint64_t (*next_batch)(uint64_t left, int loop);
+    void (*pause)(void), (*resume)(void);
     uint64_t size, size_was_read;
     double items;
     const int32_t *first_mark, *last_mark;
+    struct tc__benchmark *benchmarks;
 };
 TC__EXPORT struct tc__link tc__harness;
-__attribute__((weak)) struct tc__link tc__harness = {NULL, 0, 0, 1, TC__MARKS};
+__attribute__((weak)) struct tc__link tc__harness = {NULL, NULL, NULL, 0, 0, 1, TC__MARKS, NULL};
 
 /* Defines a benchmark. Its body runs once, and holds one TC_LOOP. */
-#define TC_BENCH(name) TC__BENCH(tc_bench_##name, tc__about_##name, #name, __COUNTER__)
-#define TC__BENCH(function, about, name, order)                                                      \
-    TC__EXPORT const char about[];                                                                   \
-    const char about[] = "\001TC_BENCH " TC__TEXT(order) " " name;                                   \
+#define TC_BENCH(name) TC__BENCH(tc_bench_##name, tc__enrol_##name, #name, __COUNTER__)
+#define TC__BENCH(function, enrol, name, order)                                                      \
     TC__EXPORT void function(void);                                                                  \
+    static __attribute__((constructor)) void enrol(void)                                             \
+    {                                                                                                \
+        static struct tc__benchmark own = {"\001TC_BENCH " TC__TEXT(order) " " name, function, NULL}; \
+        own.next = tc__harness.benchmarks;                                                           \
+        tc__harness.benchmarks = &own;                                                               \
+    }                                                                                                \
     void function(void)
 
 /* Repeats the statement after it, which is what is timed. The function rests here between batches.
@@ -63,6 +76,17 @@ __attribute__((weak)) struct tc__link tc__harness = {NULL, 0, 0, 1, TC__MARKS};
     for (uint64_t tc__left = 0; __builtin_expect((tc__left = tc__harness.next_batch(tc__left, id)) != 0, 1);) \
         for (; __builtin_expect(tc__left != 0, 1);                                                   \
              __extension__({ __asm__ __volatile__(TC__MARK(id) : "+r"(tc__left)); }), --tc__left)
+
+/* Inside TC_LOOP: the statement after it runs in every iteration, and is not counted. */
+#define TC_UNTIMED TC__UNTIMED(__COUNTER__)
+#define TC__UNTIMED(id) TC__ONCE(TC__JOIN(tc__once_, id))
+#define TC__JOIN(first, second) first##second
+#define TC__ONCE(once) for (int once __attribute__((cleanup(tc__resume))) = (tc__harness.pause(), 1); once; once = 0)
+TC__INLINE void tc__resume(int *once)
+{
+    (void)once;
+    tc__harness.resume();
+}
 
 /* The size that a sweep asks for, or else `usual`. The compiler cannot see which. */
 TC__INLINE size_t tc_size(size_t usual)
@@ -153,18 +177,31 @@ template <class T, size_t N> TC__INLINE void tc_keep(const T (&array)[N]) { tc_k
 
 template <class T> TC__INLINE void tc_hide(T &variable)
 {
-    tc__hide(&reinterpret_cast<char &>(variable), sizeof variable, tc__kind<T>::floating);
+    tc__hide(const_cast<char *>(&reinterpret_cast<volatile char &>(variable)), sizeof variable,
+             tc__kind<T>::floating);
+}
+
+template <class T> TC__INLINE void tc_hide(const T &)
+{
+    static_assert(sizeof(T) == 0, "tc_hide needs a variable that is not const: hide a copy of it");
 }
 #else
 #define TC__IS_FLOATING(variable)                                                                    \
     (__builtin_types_compatible_p(__typeof__(variable), float) |                                     \
      __builtin_types_compatible_p(__typeof__(variable), double))
+#define TC__IS_CONST(variable) __builtin_types_compatible_p(__typeof__(&(variable)), __typeof__(variable) const *)
 #define tc_keep(...)                                                                                 \
     __extension__({                                                                                  \
-        __auto_type tc__value = (__VA_ARGS__);                                                       \
+        __auto_type tc__value = ((void)0, (__VA_ARGS__));                                            \
         tc__keep(&tc__value, sizeof tc__value, TC__IS_FLOATING(tc__value));                          \
     })
-#define tc_hide(variable) tc__hide(&(variable), sizeof(variable), TC__IS_FLOATING(variable))
+#define tc_hide(variable)                                                                            \
+    __extension__({                                                                                  \
+        struct tc__check {                                                                           \
+            int tc_hide_needs_a_variable_that_is_not_const : TC__IS_CONST(variable) ? -1 : 1;        \
+        };                                                                                           \
+        tc__hide((void *)(uintptr_t)&(variable), sizeof(variable), TC__IS_FLOATING(variable));       \
+    })
 #endif
 
 #endif

@@ -17,6 +17,7 @@ from truecycles.results.profiles import OwnTimes
 from truecycles.results.provenance import with_commit
 from truecycles.results.records import Comparison, Result
 from truecycles.runners.judging import compared
+from truecycles.sampling.driven import Driven
 from truecycles.sampling.garbage import collector_restored
 from truecycles.sampling.idle_wait import IdleWait
 from truecycles.sampling.instrument import open_instrument
@@ -89,7 +90,7 @@ def measure_code(
 
 def measure(targets: Sequence[Target], options: Options, *, turns: Pacer | None = None) -> list[Measured]:
     """Sample targets that are not rivals, such as a sweep's sizes. With `turns`, there is one."""
-    if turns and (count := getattr(turns, "count", None)):
+    if turns and not isinstance(targets[0], Driven) and (count := getattr(turns, "count", None)):
         count(targets, options)  # under Callgrind, where this ends the test in place of a timing
     schedule = Schedule(looks=(options.seconds,), room=options.seconds, checked=len(targets) == 1)
     return _run(targets, options, schedule, turns)[0]
@@ -159,7 +160,7 @@ def with_targets(
 
 def _run(targets: Sequence[Target], options: Options, schedule: Schedule, turns: Pacer | None = None) -> Run:
     check_codes(options.ignore)
-    if options.memory:
+    if options.memory and not all(isinstance(target, RemoteTarget | Driven) for target in targets):
         require_memray()
     if remote := find_remote(targets):
         return remote.run(targets, options, schedule, turns)
@@ -174,10 +175,12 @@ def run_here(
     turns: Pacer | None = None,
 ) -> Run:
     """`sample` gives the targets their turns, if they have rivals elsewhere."""
-    with open_instrument(options.events, options.cycles) as instrument, ExitStack() as cleanup:
+    driven = all(isinstance(target, Driven) for target in targets)
+    here = Options(cycles="estimated") if driven else options
+    with open_instrument(here.events, here.cycles) as instrument, ExitStack() as cleanup:
         cleanup.enter_context(collector_restored())
         inspection = Inspection(cleanup)
-        watch = InterferenceWatch() if schedule.rivals and options.rounds is None else None
+        watch = InterferenceWatch() if schedule.rivals and options.rounds is None and not driven else None
 
         @contextmanager
         def around_first(track: Track) -> Iterator[None]:
@@ -185,7 +188,13 @@ def run_here(
                 yield
 
         alone, paced = len(targets) == 1, bool(turns)
-        tracks = [Track(t, instrument, options, around_first, keep_last=alone, paced=paced) for t in targets]
+        settings = [
+            (t.instrument, t.options) if isinstance(t, Driven) else (instrument, options) for t in targets
+        ]
+        tracks = [
+            Track(target, *own, around_first, keep_last=alone, paced=paced)
+            for target, own in zip(targets, settings, strict=True)
+        ]
         outcome = None
         if turns:
             turns.serve(tracks[0])
@@ -194,8 +203,7 @@ def run_here(
         elif sample:
             outcome = sample(tracks)
         else:
-            waits = options.budget is None and alone and not instrument.probe.doubt
-            goes_on = IdleWait(tracks[0]).goes_on if waits else None
+            goes_on = idle_wait(tracks[0]) if options.budget is None and alone else None
             sampler = Sampler(tracks, schedule, instrument.now, instrument.pause, goes_on=goes_on)
             sampler.warm_up()
             outcome = sampler.take_rounds()
@@ -219,6 +227,10 @@ def run_here(
                 Measured(with_memory(result, track.target) if options.memory else result, value, sketch)
             )
         return measured, outcome, list(causes)
+
+
+def idle_wait(track: Track) -> Callable[[float], bool] | None:
+    return None if track.instrument.probe.doubt else IdleWait(track).goes_on
 
 
 def _rounds(tracks: Sequence[Track], *, rivals: bool) -> list[Rounds]:

@@ -6,6 +6,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -16,9 +17,11 @@ from truecycles.analysis.simulation import Stretch, count_stretches, rare_cost, 
 from truecycles.errors import InputError
 from truecycles.results.records import Comparison, Record, Result, Suite, results_of
 from truecycles.results.simulation import PARTIAL
+from truecycles.runners.compiled.counts import count_loop
 from truecycles.runners.workers.shipping import packed_recipe
 from truecycles.stats.simulated_change import with_simulated_changes
-from truecycles.targets.recipes import Recipe
+from truecycles.targets.base import Target
+from truecycles.targets.recipes import Recipe, one_each
 from truecycles.workers.protocol import (
     Countable,
     CountCalls,
@@ -42,12 +45,17 @@ class Simulator:
 
     def __init__(self, recipe: Recipe, *, functions: bool = False) -> None:
         require_valgrind()
+        self._programs = [each.address() if isinstance(each, Target) else None for each in recipe.code]
+        self._needs_python = recipe.make is not one_each or not all(self._programs)
         self._shipment = Shipment(pickle.dumps(list(map(os.fspath, sys.path))), packed_recipe(recipe))
         self._functions, self._ignore, self._folder = functions, recipe.options.ignore, os.getcwd()
 
     def complete(self, record: R) -> R:
         """Its results are the timings of the recipe's targets, in order."""
         results = results_of(record)
+        if not self._needs_python:
+            count = partial(count_loop, functions=self._functions, ignore=self._ignore)
+            return cast(R, _with_results(record, map(count, filter(None, self._programs), results)))
         with under_callgrind("truecycles.runners.workers.simulated", Countable, self._folder) as (
             worker,
             callgrind,
@@ -95,6 +103,9 @@ def count_targets(
 
     counted = []
     for target, (result, largest) in enumerate(zip(results, offer.largest, strict=True)):
+        if address := offer.programs[target]:
+            counted.append(count_loop(address, result, functions=functions, ignore=ignore))
+            continue
         if offer.rounds:
             stretches = list(map(counter(target), [largest] * min(offer.rounds, _MOST_ROUNDS)))
         else:

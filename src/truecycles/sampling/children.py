@@ -4,18 +4,19 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 
 class LiveChildren:
-    def __init__(self) -> None:
+    def __init__(self, parent: int | None = None) -> None:
+        self._parent = parent or os.getpid()
         self.clocks: list[int] = []
         # What is busy before any target has run is not working for one.
-        self._strangers = set(filter(_is_running, _descendants(os.getpid())))
+        self._strangers = set(filter(_is_running, _descendants(self._parent)))
 
     def follow(self) -> None:
         """Take in those that have started since."""
-        pids = set(_descendants(os.getpid())) - self._strangers
+        pids = set(_descendants(self._parent)) - self._strangers
         self.clocks = [~pid << 3 | 2 for pid in pids]  # as clock_getcpuclockid makes them
 
     def nanoseconds(self) -> int:
@@ -26,9 +27,18 @@ class LiveChildren:
         return total
 
 
-def threads_and_children() -> Iterator[int]:
-    """The id of every thread in this process and below it."""
-    for pid in os.getpid(), *_descendants(os.getpid()):
+def move_threads(threads: Iterable[int], source: set[int], destination: set[int]) -> None:
+    """From those CPUs to these. A thread that has chosen others for itself stays there."""
+    for thread in threads:
+        with contextlib.suppress(OSError):  # it has ended
+            if os.sched_getaffinity(thread) == source:
+                os.sched_setaffinity(thread, destination)
+
+
+def threads_and_children(parent: int | None = None) -> Iterator[int]:
+    """The id of every thread in that process, or this one, and below it."""
+    parent = parent or os.getpid()
+    for pid in parent, *_descendants(parent):
         with contextlib.suppress(OSError):
             yield from map(int, os.listdir(f"/proc/{pid}/task"))
 

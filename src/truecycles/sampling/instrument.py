@@ -13,7 +13,9 @@ from msgspec.structs import replace
 from truecycles import _core
 from truecycles.counters.clock.probe import calibrated_probe, timer_step
 from truecycles.counters.clock.tickrate import tick_hz
+from truecycles.counters.perf.groups import Subject
 from truecycles.counters.perf.meter import Meter, open_meter
+from truecycles.counters.perf.routes import THIS_THREAD
 from truecycles.cpu import identify
 from truecycles.errors import InputError
 from truecycles.options import CycleChoice
@@ -124,12 +126,18 @@ def cost_of(reading: Reading, instrument: Instrument) -> float:
 
 
 @contextmanager
-def open_instrument(events: Sequence[str] = (), cycles: CycleChoice = "auto") -> Iterator[Instrument]:
-    """An instrument for the calling thread, counting cycles unless told not to."""
+def meter_for(events: Sequence[str], cycles: CycleChoice, subject: Subject = THIS_THREAD) -> Iterator[Meter]:
     wanted = list(events) if cycles == "estimated" else list(dict.fromkeys(["cycles", *events]))
-    with open_meter(wanted) as meter, ExitStack() as stack:
+    with open_meter(wanted, subject) as meter:
         if cycles == "counted" and "cycles" not in meter.names:
             raise InputError(f"cycles cannot be counted here: {meter.reasons['cycles']}")
+        yield meter
+
+
+@contextmanager
+def open_instrument(events: Sequence[str] = (), cycles: CycleChoice = "auto") -> Iterator[Instrument]:
+    """An instrument for the calling thread, counting cycles unless told not to."""
+    with meter_for(events, cycles) as meter, ExitStack() as stack:
         schedstat = -1
         with suppress(OSError):
             schedstat = stack.enter_context(open("/proc/thread-self/schedstat", "rb", buffering=0)).fileno()

@@ -45,6 +45,11 @@ ALONE_SHARE = 0.04
 """A call that takes more of the budget gets too short a warm-up to show its cost alone."""
 
 
+def is_threaded(others_ns: float, seconds: float) -> bool:
+    """Whether other threads or processes did notable work in a batch of that length."""
+    return others_ns / 1e9 > max(_THREADED_SHARE * seconds, BATCH_SECONDS)
+
+
 class Track:
     """A `Contender` in this process."""
 
@@ -308,7 +313,7 @@ class Track:
         return Lap(totals.calls, totals.cost / scale, typical, threaded=threaded, sibling=sample.sibling)
 
     def _threaded(self, others_ns: float, ticks: float) -> bool:
-        return others_ns / 1e9 > max(_THREADED_SHARE * ticks / self.instrument.tick_hz, BATCH_SECONDS)
+        return is_threaded(others_ns, ticks / self.instrument.tick_hz)
 
     def _note_first(self, reading: Reading) -> None:
         self._first = reading

@@ -5,6 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
+from msgspec import Struct
+
 from truecycles.errors import InputError
 from truecycles.options import Code
 from truecycles.targets import inputs
@@ -12,6 +14,15 @@ from truecycles.targets.fresh import Fresh
 from truecycles.targets.loops import Scope
 from truecycles.targets.waiting import Waiter, resolve_wait
 from truecycles.targets.workspace import Workspace
+
+
+class LoopAddress(Struct):
+    """Which TC_BENCH block of which program."""
+
+    program: bytes
+    name: str
+    layout: int
+    size: int | None
 
 
 class Call(NamedTuple):
@@ -82,9 +93,9 @@ class Target(ABC):
         """How many fresh inputs that many bytes hold."""
         return memory // (self.fresh.input_bytes or 1) if self.fresh else 2**62
 
-    def in_this_process(self) -> "Target":
-        """Itself, or a stand-in if it takes its turns elsewhere. For a process that may crash."""
-        return self
+    def address(self) -> LoopAddress | None:
+        """Where it is, if it is a loop in a program of its own."""
+        return None
 
     def does_nothing(self) -> bool:
         """Whether the code is known to do no work beyond being called."""

@@ -1,16 +1,17 @@
-"""Builds a file of TC_BENCH blocks into shared libraries, one for each layout of its code."""
+"""Builds a file of TC_BENCH blocks into programs, one for each layout of its code."""
 
 import os
 import random
 import re
 import shlex
+import string
 import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from truecycles import _core, get_include
+from truecycles import get_include
 from truecycles.errors import InputError
 from truecycles.text import printable
 
@@ -23,9 +24,39 @@ LINE_BYTES, FUNCTION_BYTES = 64, 16
 _SOURCES = (*SUFFIXES, ".s", ".S")
 _BINARY = re.compile(r"[^-].*\.(o|a|so[.\d]*)", re.DOTALL)
 _WITH_VALUE = ("-l", "-L", "-Xlinker", "-I", "-D", "-include", "-isystem")
-_AS_IN_A_PROGRAM = ["-fPIC", "-fvisibility=hidden", "-fno-semantic-interposition"]
-"""In a shared library, a compiler would otherwise inline no function that is not static."""
-_PAD = '.text\n.balign 4096\n.skip {}\n.section .note.GNU-stack, "", %progbits\n'
+_NOT_FOR_MAIN = ("-std", "--std", "-W", "-D", "-include", "-x", "-flto", "-pedantic", "-ansi")
+_WITH_SOURCE_VALUE = ("-D", "-include", "-x")
+_PAD = (
+    '.text\n.balign 4096\n.globl tc__pad{0}\ntc__pad{0}: .skip {1}\n.section .note.GNU-stack, "", %progbits\n'
+)
+WORKER = "--truecycles-worker-1"
+"""As in truecycles_main.c."""
+
+
+def is_program(file: str | Path) -> bool:
+    """Whether it was linked with truecycles_main.c, of any version."""
+    if not (os.path.isfile(file) and os.access(file, os.X_OK)):
+        return False
+    with open(file, "rb") as opened:
+        return opened.read(4) == b"\x7fELF" and WORKER.rstrip(string.digits).encode() in opened.read()
+
+
+class Prebuilt:
+    """A program from the project's own build. It has one layout."""
+
+    compiler = ""
+
+    def __init__(self, file: str) -> None:
+        self.file, self._path = file, os.path.abspath(file)
+        self.names = _names_in(self._path)
+        if f"{WORKER}\0".encode() not in Path(file).read_bytes():
+            raise InputError(f"{file} was built with another version of truecycles_main.c: build it again")
+
+    def inputs(self) -> set[str]:
+        return {self._path}
+
+    def program(self, layout: int) -> str:
+        return self._path
 
 
 def split_command(command: str | Sequence[str]) -> list[str]:
@@ -46,8 +77,8 @@ class Build:
         self, folder: Path, compiler: str | Sequence[str], files: Sequence[str], flags: Sequence[str] = ()
     ) -> None:
         """The first file holds the benchmarks. The others are sources, objects or libraries."""
-        if not hasattr(_core, "start_loop"):
-            raise InputError("TC_BENCH files need Linux with glibc; elsewhere, use native() on a library")
+        if sys.platform != "linux":
+            raise InputError("TC_BENCH files need Linux; elsewhere, use native() on a library")
         words = split_command(compiler)
         self.compiler, self.file = shlex.join(words), files[0]
         self.folder, self._cwd = folder, os.getcwd()
@@ -55,17 +86,22 @@ class Build:
             if not os.path.isfile(file):
                 raise InputError(f"there is no file {file}")
         if not self.file.endswith(SUFFIXES):
-            raise InputError(f"{self.file} is not C or C++: its name must end in {', '.join(SUFFIXES)}")
+            raise InputError(
+                f"{self.file} is not C or C++, whose names end in {', '.join(SUFFIXES)}, "
+                "nor a program that was linked with truecycles_main.c"
+            )
         # A compiler reads a leading - as an option, and a leading @ as a file of options.
         files = [f"./{file}" if file.startswith(("-", "@")) else file for file in files]
         self._command, sources, self._libraries = _sorted_out(words[0], [*files, *words[1:], *flags])
-        if any(source.endswith(CXX_SUFFIXES) for source in sources) and "++" not in " ".join(words[:2]):
+        drivers = [os.path.basename(word) for word in words[:2] if not word.startswith("-")]
+        if any(source.endswith(CXX_SUFFIXES) for source in sources) and "++" not in "".join(drivers):
             self._libraries.append("-lstdc++")
         self._objects = [str(folder / f"{number}.o") for number in range(len(sources))]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
+            main = pool.submit(self._compile_main)
             list(pool.map(self._compile, sources, self._objects))
-        found = re.findall(rb"\x01TC_BENCH (\d+) ([^\0]+)", Path(self.library(0)).read_bytes())
-        self.names = list(dict.fromkeys(name.decode() for _, name in sorted(found, key=lambda f: int(f[0]))))
+            main.result()
+        self.names = _names_in(self.program(0))
 
     @property
     def library_folders(self) -> list[str]:
@@ -84,37 +120,50 @@ class Build:
             paths += [re.sub(r"\\([ #])|\$(\$)", r"\1\2", word) for word in words[1:]]
         return {os.path.normpath(os.path.join(self._cwd, path)) for path in paths}
 
-    def library(self, layout: int) -> str:
+    def program(self, layout: int) -> str:
         """Any four layouts in a row start each object at every place in a line that a function can have.
 
         A layout is the same in every build, so that equal code meets equal luck.
         """
-        path = self.folder / f"layout{layout:04}.so"
+        path = self.folder / f"layout{layout:04}" / Path(self.file).stem
         if not path.exists():
-            shuffler, inputs = random.Random(layout), []
+            path.parent.mkdir(exist_ok=True)
+            shuffler, inputs = random.Random(layout), [str(self.folder / "main.o")]
+            # The sources may have a `main` of their own, and the linker may be told to drop what is unused.
+            linker = ["--wrap=main", "--disable-new-dtags", *(f"-rpath={f}" for f in self.library_folders)]
             for number, objects in enumerate([*([each] for each in self._objects), self._libraries]):
                 quarter = (layout + number * (layout // 4)) % (LINE_BYTES // FUNCTION_BYTES)
                 # The linker rounds this up to the alignment that the code asks for.
                 skip = LINE_BYTES * shuffler.randrange(1, 64) + FUNCTION_BYTES * quarter
                 skip -= shuffler.randrange(FUNCTION_BYTES) if layout else 0
-                (pad := self.folder / f"pad{number}.s").write_text(_PAD.format(skip))
+                (pad := self.folder / f"pad{number}.s").write_text(_PAD.format(number, skip))
                 inputs += [str(pad), *objects]
-            linker = ["-Bsymbolic", "--no-undefined", "--disable-new-dtags"]
-            linker += [f"-rpath={folder}" for folder in self.library_folders]
-            options = ["-w", "-fPIC", "-shared", *(word for each in linker for word in ("-Xlinker", each))]
+                linker.append(f"--undefined=tc__pad{number}")
+            options = ["-w", *(word for each in linker for word in ("-Xlinker", each))]
             self._run([*options, "-o", f"{path}.new", "-x", "none", *inputs, "-lm"])
             os.replace(f"{path}.new", path)
         return str(path)
 
     def _compile(self, source: str, output: str) -> None:
         listing = ["-MMD", "-MF", f"{output}.d", "-MT", "object"] * (not source.endswith(".s"))
-        if said := self._run([*_AS_IN_A_PROGRAM, "-I", get_include(), *listing, "-c", source, "-o", output]):
+        lines = ["-g1"] * (not any(word.startswith("-g") for word in self._command))  # for explanations
+        if said := self._run([*lines, "-I", get_include(), *listing, "-c", source, "-o", output]):
             print(printable(said, keep="\n\t"), file=sys.stderr)
 
-    def _run(self, arguments: list[str]) -> str:
+    def _compile_main(self) -> None:
+        """With the flags that choose the machine and the kind of program, but not those for the sources."""
+        pairs = zip(["", *self._command], self._command, strict=False)
+        command = [
+            w for before, w in pairs if not (w.startswith(_NOT_FOR_MAIN) or before in _WITH_SOURCE_VALUE)
+        ]
+        flags = ["-w", "-O2", "-DTC_MAIN=__wrap_main", "-x", "c", "-std=gnu11"]
+        source = os.path.join(get_include(), "truecycles_main.c")
+        self._run([*flags, "-c", source, "-o", str(self.folder / "main.o")], command)
+
+    def _run(self, arguments: list[str], command: Sequence[str] = ()) -> str:
         try:
             done = subprocess.run(
-                [*self._command, *arguments],
+                [*(command or self._command), *arguments],
                 cwd=self._cwd,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
@@ -131,6 +180,12 @@ class Build:
                 f"{self.compiler} made nothing of {self.file}; is it a compiler?\n{said}".strip()
             )
         return said
+
+
+def _names_in(program: str) -> list[str]:
+    found = re.findall(rb"\x01TC_BENCH (\d+) ([^\0]+)", Path(program).read_bytes())
+    ordered = sorted(found, key=lambda each: int(each[0]))
+    return list(dict.fromkeys(name.decode(errors="replace") for _, name in ordered))
 
 
 def _sorted_out(program: str, words: Sequence[str]) -> tuple[list[str], list[str], list[str]]:

@@ -25,6 +25,6 @@ class Recipe(NamedTuple):
     def cook(self, use: Callable[[list[Target]], object]) -> None:
         parsed, workspace = parse_targets(self.code), Workspace(self.options.globals)
         workspace.conduct(
-            lambda: use([each.in_this_process() for each in self.make(parsed, workspace, self.options)]),
+            lambda: use(self.make(parsed, workspace, self.options)),
             awaits=needs_event_loop(parsed, self.options),
         )

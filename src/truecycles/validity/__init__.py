@@ -11,7 +11,7 @@ CODES = frozenset(
         # These are about samples, verdicts, fits and whole programs, and are given where those are made.
         *("below-floor", "off-cpu", "preempted", "other-threads", "unstable", "tracing", "few-samples"),
         *("untrusted-estimate", "multiplexed", "uneven", "interference", "not-linear"),
-        *("failed-runs", "left-running", "partly-simulated"),
+        *("failed-runs", "left-running", "partly-simulated", "manual-time", "short-timed-part"),
     }
 )
 

@@ -15,7 +15,7 @@ _WARM_UP_SECONDS = 0.2
 _LOADING_SECONDS, _MOST_LOADS = 0.01, 6
 """Allowed for each module that a library imported, and for compiling patterns."""
 _UNEVEN = 1.3
-_FAULT_SECONDS = 10e-6
+FAULT_SECONDS = 10e-6
 _LOOKUP_SECONDS = 1e-6
 _BEYOND_WARM_UP = 20_000
 """A ratio that loading and page faults don't excuse: later calls do next to nothing."""
@@ -74,7 +74,7 @@ class FirstCall:
         loads = bool(used.patterns) + (0 if self._watched.usage.imports else max(used.modules, 0))
         if first < max(_BEYOND_WARM_UP * later, 5 * _SHORTEST_SECONDS):
             # One fault can bring in a huge page, and so the kernel's time says more than their count.
-            first -= max(used.faults * _FAULT_SECONDS, used.in_kernel * bool(used.faults))
+            first -= max(used.faults * FAULT_SECONDS, used.in_kernel * bool(used.faults))
             first -= _LOADING_SECONDS * min(loads, _MOST_LOADS)
         return first > _SHORTEST_SECONDS and first >= later * max(_SMALLEST_RATIO, _WARM_UP_SECONDS / first)
 

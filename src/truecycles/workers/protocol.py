@@ -19,6 +19,7 @@ from truecycles.results.profiles import OwnTimes
 from truecycles.results.records import Result
 from truecycles.sampling.plain_loop import Loop, LoopTotals
 from truecycles.sampling.turns import Lap, Pace, Turn
+from truecycles.targets.base import LoopAddress
 
 T = TypeVar("T")
 
@@ -74,6 +75,8 @@ class Countable(Struct, tag=True):
     rounds: int | None
     packages: dict[str, str]
     ignore: list[str]
+    programs: list[LoopAddress | None]
+    """Where each target is that has a program of its own, which the parent then starts."""
 
 
 class CountCalls(Struct, tag=True):

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 from msgspec import Struct
 
-from truecycles.sampling.children import threads_and_children
+from truecycles.sampling.children import move_threads, threads_and_children
 from truecycles.sampling.plain_loop import Loop, LoopTotals, run_loop
 from truecycles.sampling.track import Track
 from truecycles.workers.protocol import (
@@ -76,8 +76,4 @@ class Parent:
 
 
 def _move(source: set[int], destination: set[int]) -> None:
-    """A thread that has chosen other CPUs for itself stays there."""
-    for thread in {0, *threads_and_children()}:
-        with contextlib.suppress(OSError):  # it has ended
-            if os.sched_getaffinity(thread) == source:
-                os.sched_setaffinity(thread, destination)
+    move_threads({0, *threads_and_children()}, source, destination)

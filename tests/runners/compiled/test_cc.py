@@ -4,13 +4,13 @@ import os
 import platform
 import shutil
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
 import pytest
 
 import truecycles as tc
-from truecycles import _core
 from truecycles.cli import main
 from truecycles.runners.compiled.layouts import across_layouts
 from truecycles.runners.session import Measured
@@ -20,7 +20,7 @@ from truecycles.stats.stopping import Schedule
 from truecycles.stats.verdicts import judge
 
 pytestmark = pytest.mark.skipif(
-    not (shutil.which("cc") and hasattr(_core, "start_loop")), reason="needs a C compiler and glibc"
+    not (shutil.which("cc") and sys.platform == "linux"), reason="needs a C compiler and Linux"
 )
 
 HEAD = '#include <stdio.h>\n#include <stdlib.h>\n#include "truecycles_bench.h"\n'
@@ -142,7 +142,7 @@ def test_compilers_are_compared_over_layouts():
 @pytest.mark.skipif(not shutil.which("nm") or platform.machine() != "x86_64", reason="needs nm, on x86-64")
 def test_four_layouts_cover_a_cache_line():
     build = tc.compile(write(CHAIN))["chain"].build
-    tables = [subprocess.check_output(["nm", build.library(n)], text=True).splitlines() for n in range(4)]
+    tables = [subprocess.check_output(["nm", build.program(n)], text=True).splitlines() for n in range(4)]
     starts = [int(line[:16], 16) for table in tables for line in table if line.endswith("tc_bench_chain")]
     assert sorted(start % 64 for start in starts) == [0, 16, 32, 48]
 

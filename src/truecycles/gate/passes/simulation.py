@@ -46,7 +46,7 @@ def simulate_benchmarks(
         sides = zip(pair.workers, pool.sides, manager.cases[name].evidence.pairs[0], strict=True)
         outcomes = [
             count_program(worker, order, timing)
-            if pool.suite.whole
+            if pool.suite.has_programs
             else count_test(worker, order, pool.callgrinds[side], timing, functions=functions)
             for worker, side, timing in sides
         ]

@@ -17,6 +17,7 @@ _SCRIPTS = (
 )
 _MACHINE_CODE = b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<ar"
 _DATA_FOLDERS = TEST_FOLDERS | {"testdata", "test_data", "test-data", "fixtures", "corpus"}
+_LONGEST_NAME = 255
 _WORD = re.compile(r"""[^\s'"=<>|&;(),]+""")
 _LITERAL = re.compile(r"""^\s*#\s*include.*|"([^"\n]+)"|'([^'\n]+)'""", re.MULTILINE)
 
@@ -52,7 +53,7 @@ def named_places(command: str, origin: Path, folder: Path) -> list[str]:
         place = Path(os.path.normpath(here / word.partition("::")[0]))
         if before == "cd":
             here = place
-        elif origin in place.parents:
+        elif origin in place.parents and all(len(os.fsencode(part)) <= _LONGEST_NAME for part in place.parts):
             places.append(place.relative_to(origin).as_posix())
     return places
 
@@ -80,7 +81,7 @@ def _spellings(path: str) -> Iterator[str]:
 
 
 def _head(file: Path) -> bytes:
-    if not file.is_file():
+    if not os.path.isfile(file):
         return b""
     with open(file, "rb") as opened:
         return opened.read(4)

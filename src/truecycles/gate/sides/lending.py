@@ -1,12 +1,14 @@
 """What a side takes from elsewhere before and after its build, so that every side can run the benchmarks."""
 
+import glob
+import os
 import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from truecycles.gate.request import Request
 from truecycles.gate.sides import inputs
-from truecycles.gate.sides.trees import Revision, Tree, WorkingFiles, benchmark_files
+from truecycles.gate.sides.trees import Revision, Tree, WorkingFiles, benchmark_files, room_for
 
 Sources = Callable[[Revision, Revision], set[str]]
 """Of the second's files, the benchmarks' sources that the first is to be built with."""
@@ -42,18 +44,13 @@ class Lender:
 
     def add_ignored_inputs(self, tree: Tree) -> None:
         """Copies, since a command may write to a file that it names."""
-        for place in self._run:
-            for found in self._origin.glob(place) if "*" in place else [self._origin / place]:
-                path = found.relative_to(self._origin)
-                if found.exists() and not (tree.root / path).exists() and self._is_ignored(path):
-                    for file in filter(Path.is_file, [found, *found.rglob("*")]):
-                        if not inputs.is_code(file):
-                            copy = tree.root / file.relative_to(self._origin)
-                            copy.parent.mkdir(parents=True, exist_ok=True)
-                            shutil.copy(file, copy)
-
-    def _is_ignored(self, path: Path) -> bool:
-        return not inputs.files_at(path.as_posix(), self._working.files)
+        found = (path for place in self._run for path in [place, *glob.glob(place, root_dir=self._origin)])
+        for path in found:
+            absent = os.path.exists(self._origin / path) and not os.path.lexists(tree.root / path)
+            if absent and not inputs.files_at(path, self._working.files):
+                for file in filter(Path.is_file, [self._origin / path, *(self._origin / path).rglob("*")]):
+                    if not inputs.is_code(file):
+                        shutil.copy(file, room_for(str(file.relative_to(self._origin)), tree.root))
 
 
 def _lacking(places: list[str], tree: Revision, other: Revision) -> set[str]:

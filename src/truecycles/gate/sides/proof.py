@@ -8,7 +8,7 @@ from truecycles.gate.messages import Brief, Loaded
 from truecycles.gate.sides import large_files, layout
 from truecycles.gate.sides.building import GateSide, SideBuilder
 from truecycles.gate.sides.imports import is_library, is_within
-from truecycles.gate.sides.inputs import COMPILED
+from truecycles.gate.sides.inputs import COMPILED, is_machine_code
 from truecycles.gate.sides.trees import vendored_copies
 
 
@@ -65,14 +65,21 @@ class Proof(ABC):
         if replaced:
             notes.append(f"Both sides ran {source} version of {listed(sorted(replaced))}.")
         notes += self._notes(own)
-        if self.ran_built_code:
+        if self._has_one_layout(own):
             notes.append(layout.ALIGNED if all(side.aligned for side in self._briefs) else layout.UNALIGNED)
         return notes
+
+    def _has_one_layout(self, own: set[str]) -> bool:
+        return self.ran_built_code
 
     @property
     def ran_built_code(self) -> bool:
         """Machine code that the project's own build made."""
-        return any(p.endswith((".a", ".o")) or is_library(p) for own in self._own.values() for p in own)
+        return any(
+            is_library(path) or (not path.endswith(".py") and is_machine_code(side.tree.root / path))
+            for side, own in self._own.items()
+            for path in own
+        )
 
     @abstractmethod
     def _notes(self, own: set[str]) -> list[str]: ...

@@ -75,7 +75,7 @@ class Tree:
         """Before the build: from now on the source's versions of these files count as the revision's own."""
         for path in sorted(paths):
             if (original := source.original(path)).is_file():
-                (copy := _room_for(path, self.root)).unlink(missing_ok=True)
+                (copy := room_for(path, self.root)).unlink(missing_ok=True)
                 shutil.copy(original, copy)
                 if (digest := self._digest(path)) != self.files.get(path):
                     self.files[path] = digest
@@ -144,7 +144,7 @@ def _sources(origin: Path) -> list[str]:
     return [path for path in without_litter(git.working_files(origin)) if path not in built]
 
 
-def _room_for(path: str, root: Path) -> Path:
+def room_for(path: str, root: Path) -> Path:
     if not (root / path).parent.resolve().is_relative_to(root):
         raise InputError(f"{path} lies behind a link that leads out of the repository")
     (root / path).parent.mkdir(parents=True, exist_ok=True)
@@ -153,7 +153,7 @@ def _room_for(path: str, root: Path) -> Path:
 
 def _copy(path: str, source: Path, destination: Path, home: Path) -> None:
     """A link to a place in `home` then leads to the copy of that place, and any other where it led."""
-    copy = _room_for(path, destination)
+    copy = room_for(path, destination)
     if not (source / path).is_symlink():
         shutil.copy(source / path, copy)
         return

@@ -18,10 +18,16 @@ class BenchmarkSuite(ABC):
     whole = False
     """Whether each benchmark is a program that the worker starts, and not a call that it makes."""
     native = False
-    """Whether every benchmark is machine code."""
+    """Whether every benchmark is machine code, in a program that the worker starts."""
 
-    def __init__(self, request: Request) -> None:
-        self.request = request
+    def __init__(self, request: Request, folder: Path) -> None:
+        """`folder` is where the arguments' paths start from: in the candidate's tree, once there is one."""
+        self.request, self.folder = request, folder
+
+    @property
+    def has_programs(self) -> bool:
+        """Whether the measured code runs outside the worker, which then needs neither memray nor Valgrind."""
+        return self.whole or self.native
 
     @abstractmethod
     def claims(self) -> bool:

@@ -1,5 +1,7 @@
 """Every kind of suite. The first that claims a request runs it."""
 
+from pathlib import Path
+
 from truecycles.gate.request import Request
 from truecycles.gate.suites.base import BenchmarkSuite
 from truecycles.gate.suites.c.suite import CSuite
@@ -9,5 +11,5 @@ from truecycles.gate.suites.pytest.suite import PytestSuite
 KINDS: tuple[type[BenchmarkSuite], ...] = (ProgramSuite, CSuite, PytestSuite)
 
 
-def suite_for(request: Request) -> BenchmarkSuite:
-    return next(suite for kind in KINDS if (suite := kind(request)).claims())
+def suite_for(request: Request, folder: Path | None = None) -> BenchmarkSuite:
+    return next(suite for kind in KINDS if (suite := kind(request, folder or Path.cwd())).claims())

@@ -6,6 +6,7 @@ from truecycles.analysis.memory import EXACT_COUNT, memory_use
 from truecycles.analysis.memory_lines import allocators
 from truecycles.analysis.memory_trace import Untraceable, memray_missing
 from truecycles.gate.sides.paths import in_tree
+from truecycles.sampling.driven import Driven
 from truecycles.sampling.track import Track
 from truecycles.stats.memory_gating import MemorySample
 
@@ -14,7 +15,8 @@ _WARM_UP_SECONDS = 0.01
 
 def sample_memory(track: Track, root: Path) -> MemorySample | str:
     """The figures, or why there are none."""
-    if reason := EXACT_COUNT if track.exact else memray_missing():
+    driven = isinstance(track.target, Driven)
+    if reason := EXACT_COUNT if track.exact else None if driven else memray_missing():
         return reason
     track.warm_up(_WARM_UP_SECONDS)
     names: dict[str, str | None] = {}
@@ -24,6 +26,6 @@ def sample_memory(track: Track, root: Path) -> MemorySample | str:
 
     try:
         use, _ = memory_use(track.target, collects=True)
-        return MemorySample(use, allocators(track.target, own, use.retained or 0))
+        return MemorySample(use, [] if driven else allocators(track.target, own, use.retained or 0))
     except Untraceable as error:
         return str(error)

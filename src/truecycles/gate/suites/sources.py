@@ -1,14 +1,45 @@
-"""Tells the benchmarks in a C or C++ file from the code under test that it may also hold."""
+"""Tells the benchmarks in a C or C++ file from the code under test that it may hold too."""
 
+import os
 import re
 from pathlib import Path
+
+from truecycles.gate.sides.inputs import COMPILED
+from truecycles.gate.sides.trees import Revision
 
 _TOKEN = re.compile(
     r"""//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|\w+|(?<!\\)\n|\S)""", re.DOTALL
 )
 _BENCHMARK = re.compile(r"TC_BENCH \( (\w+) \)$|\bState &")
+_BUILD_FILES = ("cmakelists.txt", "makefile", "meson.build", "build", "build.bazel")
 _SCOPES = {"namespace", "extern", "struct", "class", "union"}
 _AFTER_A_NAME = {"=", "[", "{", ",", ";"}
+
+
+def benchmark_sources(tree: Revision, newest: Revision, header: str) -> set[str]:
+    """The newest files that include that header, but for those with code under test.
+
+    A tree that has none also needs the rules that build them.
+    """
+    sources = _including(header, newest)
+    if not any(path.endswith(COMPILED) and path not in sources for path in newest.files):
+        return sources - tree.files.keys()
+    if not _including(header, tree):
+        words = [os.fsencode(word) for p in map(Path, sources) for word in (p.name, f"({p.parent.name})")]
+        rules = (path for path in newest.files if os.path.basename(path).lower() in _BUILD_FILES)
+        return sources | {p for p in rules if any(word in newest.original(p).read_bytes() for word in words)}
+    both = sources & tree.files.keys()
+    return sources - {path for path in both if changes_code(tree.original(path), newest.original(path))}
+
+
+def _including(header: str, revision: Revision) -> set[str]:
+    """Without a copy of the header's own library."""
+    home, include = f"include/{header}", re.compile(rb"#\s*include\s*[<\"]\S*" + header.encode())
+    copies = tuple(path.removesuffix(home) for path in revision.files if path.endswith(f"/{home}"))
+    files = (path for path in revision.files if path.endswith(COMPILED) and not path.startswith(copies))
+    return {
+        p for p in files if (file := revision.original(p)).is_file() and include.search(file.read_bytes())
+    }
 
 
 def changes_code(old: Path, new: Path) -> bool:

@@ -31,7 +31,10 @@ def phrases(*, per: float, gc: bool | None, shared_core: bool | None, unit: str 
 
 def phrases_of(result: Result, mean: bool | None = None) -> Phrases:
     settings, program = result.settings, result.program
-    unit, several = unit_of(result), "layouts" if is_compiled_block(result) else "processes"
+    unit, several = (
+        unit_of(result),
+        "layouts" if is_compiled_block(result) and result.extra["compiler"] else "processes",
+    )
     gc = settings.gc if unit == "call" else None
     covered = f"intervals cover {settings.processes} {several}"
     if settings.processes <= 1:

@@ -3,34 +3,30 @@
 import copy
 import dataclasses
 import os
+import random
 import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from random import randrange
 from typing import Any
 
-from msgspec.structs import replace
-
+from truecycles.analysis.profiler import profilers
 from truecycles.errors import InputError
 from truecycles.options import MAX_PROCESSES, Options, check_count, check_number
+from truecycles.results.labels import encodable
 from truecycles.results.profiles import OwnTimes
-from truecycles.runners.compiled.forks import fork_server
 from truecycles.runners.compiled.layouts import across_layouts
-from truecycles.runners.compiled.loops import LoopJob, measure_loop
-from truecycles.runners.session import Measured, RemoteTarget, Run, run_here
-from truecycles.sampling.sampler import Sampled
+from truecycles.runners.compiled.loops import TimedLoop, measure_loop, timed_loops
+from truecycles.runners.compiled.process import BlockJob
+from truecycles.runners.session import Measured, RemoteTarget, Run, idle_wait, run_here
+from truecycles.sampling.sampler import Sampled, Sampler
 from truecycles.sampling.track import Track
 from truecycles.sampling.turns import Pacer
 from truecycles.stats.stopping import Schedule
-from truecycles.targets.base import Target
-from truecycles.targets.building import DEFAULT_COMPILER, Build, split_command
-from truecycles.targets.timed_loop import RestartedLoop
-from truecycles.trials.pacing import profile_turns, take_turns
+from truecycles.targets.base import LoopAddress, Target
+from truecycles.targets.building import DEFAULT_COMPILER, Build, Prebuilt, is_program, split_command
 from truecycles.workers.scratch import Scratch
-from truecycles.workers.worker import Worker
 
 DEFAULT_TIMEOUT = 30.0
-_PYTHONS_OWN = ("setup", "fresh", "wait", "globals")
 _GATE_LAYOUTS = 64
 
 FileName = str | os.PathLike[str]
@@ -50,6 +46,8 @@ def compile(
 ) -> dict[str, "Compiled"]:
     """Build a C or C++ file of TC_BENCH blocks. Returns a target for each, by name.
 
+    `file` may also be a program that was linked with truecycles_main.c, which is taken as it is.
+
     compiler: the command with its flags. No shell reads it.
     sources: more sources, objects or library files.
     include, define, libraries, library_folders: the compiler's -I, -D, -l and -L.
@@ -66,8 +64,15 @@ def compile(
     given = {"-I": include, "-D": define, "-l": libraries, "-L": library_folders}
     flags = [word for flag, values in given.items() for value in _listed(values) for word in (flag, value)]
     with ExitStack() as stack:
-        folder = stack.enter_context(Scratch()).folder
-        build = Build(folder, split_command(compiler), [os.fspath(file), *_listed(sources)], flags)
+        files = [os.fspath(file), *_listed(sources)]
+        if not is_program(file := files[0]):
+            build: Build | Prebuilt = Build(
+                stack.enter_context(Scratch()).folder, split_command(compiler), files, flags
+            )
+        elif flags or files[1:] or compiler != DEFAULT_COMPILER:
+            raise InputError(f"{file} is built already, so it takes no compiler, flags or further files")
+        else:
+            build = Prebuilt(file)
         if not build.names:
             raise InputError(f"{build.file} has no TC_BENCH block")
         weakref.finalize(build, stack.pop_all().close)
@@ -75,13 +80,13 @@ def compile(
 
 
 class Compiled(RemoteTarget):
-    def __init__(self, build: Build, name: str, layouts: int | None, timeout: float) -> None:
+    def __init__(self, build: Build | Prebuilt, name: str, layouts: int | None, timeout: float) -> None:
         self.name = self.block = name
         self.build, self._layouts, self._timeout = build, layouts, timeout
         self._size: int | None = None
 
     def __repr__(self) -> str:
-        return f"<TC_BENCH {self.block} in {self.build.file}, by {self.build.compiler}>"
+        return f"<TC_BENCH {self.block} in {self.build.file}, by {self.build.compiler or 'its own build'}>"
 
     def at_size(self, size: Any) -> "Compiled":
         if isinstance(size, float) and size.is_integer():
@@ -96,84 +101,78 @@ class Compiled(RemoteTarget):
     def run(
         self, targets: Sequence[Target], options: Options, schedule: Schedule, turns: Pacer | None
     ) -> Run:
-        if turns:  # this is a worker of the gate's, which may crash, and is one observation
-            job = self._job(randrange(_GATE_LAYOUTS), options, takes_turns=True)
-            return [Measured(replace(measure_loop(job, turns), name=self.name), None)], None, [None]
+        if turns:  # this is a worker of the gate's, and so one observation
+            job = self.job(random.Random().randrange(_GATE_LAYOUTS))
+            return [Measured(measure_loop(job, options, turns), None)], None, [None]
         count = 1 if options.rounds is not None else self._layouts or (None if schedule.rivals else 1)
-        with fork_server():
+        with Scratch() as scratch:
             if count == 1:
-                measured, outcome = _in_layout(targets, options, 0, schedule, None)
+                measured, outcome = _in_layout(targets, options, scratch, 0, schedule, None)
             else:
                 measured, outcome = across_layouts(
-                    lambda *own: _in_layout(targets, options, *own), schedule, count
+                    lambda *own: _in_layout(targets, options, scratch, *own), schedule, count
                 )
         return measured, outcome, [None] * len(targets)
 
     def profile(self, targets: Sequence[Target], options: Options, seconds: float) -> list[OwnTimes]:
-        compiled = [target for target in targets if isinstance(target, Compiled)]
-        if len(compiled) < len(targets):
+        jobs = [target.job(0) for target in targets if isinstance(target, Compiled)]
+        if len(jobs) < len(targets):
             raise InputError("a TC_BENCH block can be explained only alone, or against another")
-        with fork_server() as server, server.workers(len(compiled)) as workers:
-            sides = profile_turns(workers, _begin(compiled, workers, 0, options, takes_turns=True), seconds)
-        assert sides
-        return sides
+        options = dataclasses.replace(options, events=(), cycles="estimated")
+        with (
+            Scratch() as scratch,
+            timed_loops(jobs, options, scratch) as (loops, hold),
+            profilers(loops, options, seconds) as sides,
+        ):
+            sampler = Sampler(sides, Schedule(looks=[seconds], room=seconds, rivals=True), one_process=False)
+            sampler.warm_up()
+            if not any(pace.threaded for pace in sampler.paces):
+                hold()
+            sampler.take_rounds()
+            found = [side.own_times() for side in sides]
+            for loop in loops:
+                loop.end()
+        return found
 
-    def in_this_process(self) -> Target:
-        return RestartedLoop(self._job(0, Options(), takes_turns=False).address)
+    def address(self) -> LoopAddress:
+        return self.job(0).address
 
-    def _job(self, layout: int, options: Options, *, takes_turns: bool) -> LoopJob:
-        fields = {f.name: getattr(options, f.name) for f in dataclasses.fields(options)}
-        fields |= dict.fromkeys(_PYTHONS_OWN) | {"per": float(options.per), "budget": float(options.seconds)}
-        return LoopJob.of(self.build, self.block, layout, self._size, fields, takes_turns=takes_turns)
-
-
-def _begin(
-    targets: Sequence[Compiled],
-    workers: Sequence[Worker],
-    layout: int,
-    options: Options,
-    *,
-    takes_turns: bool,
-) -> list[Any]:
-    """Their first reports. One after the other, as a set-up may not run twice at once."""
-    reports = []
-    for target, worker in zip(targets, workers, strict=True):
-        job = replace(target._job(layout, options, takes_turns=takes_turns), log=str(worker.log))
-        worker.name, worker.subject = target.name, target
-        worker.timeout, worker.busy = target._timeout, options.seconds
-        worker.send(job)
-        reports.append(worker.receive())
-    return reports
+    def job(self, layout: int) -> BlockJob:
+        address = LoopAddress(os.fsencode(self.build.program(layout)), self.block, layout, self._size)
+        labels = {"file": encodable(self.build.file), "compiler": encodable(self.build.compiler)}
+        return BlockJob(address, self.name, self._timeout, labels, self)
 
 
 def _in_layout(
-    targets: Sequence[Target], options: Options, layout: int, schedule: Schedule, first: Sampled | None
+    targets: Sequence[Target],
+    options: Options,
+    scratch: Scratch,
+    layout: int,
+    schedule: Schedule,
+    first: Sampled | None,
 ) -> tuple[list[Measured], Sampled | None]:
-    """Targets of other kinds stay in this process, and take their turns among the workers'."""
-    here = {index: target for index, target in enumerate(targets) if not isinstance(target, Compiled)}
-    compiled = [target for target in targets if isinstance(target, Compiled)]
+    """Targets of other kinds stay in this process, and take their turns among the programs'."""
+    jobs = [target.job(layout) for target in targets if isinstance(target, Compiled)]
+    waits = options.budget is None and len(targets) == 1 and schedule.looks[0] == options.seconds
     if len(targets) == 1:
         options = dataclasses.replace(options, budget=schedule.looks[0])
-    with fork_server() as server, server.workers(len(compiled)) as workers:
-        reports = _begin(compiled, workers, layout, options, takes_turns=len(targets) > 1)
+    with timed_loops(jobs, options, scratch) as (loops, hold):
 
-        def sample(tracks: Sequence[Track]) -> Sampled | None:
-            beside = dict(zip(here, tracks, strict=True))
-            outcome, reports[:] = take_turns(
-                workers, reports, schedule, (first and first.aligned) or None, beside
-            )
-            return outcome
+        def sample(tracks: Sequence[Track]) -> Sampled:
+            aligned, goes_on = (first and first.aligned) or None, idle_wait(tracks[0]) if waits else None
+            sampler = Sampler(tracks, schedule, one_process=False, aligned=aligned, goes_on=goes_on)
+            sampler.warm_up()
+            if options.rounds is None and not any(pace.threaded for pace in sampler.paces):
+                hold()
+            return sampler.take_rounds()
 
-        local, outcome, _ = (
-            run_here([*here.values()], options, schedule, sample) if here else ([], sample([]), [])
-        )
-    measured = [
-        Measured(replace(done.result, name=each.name), None)
-        for each, done in zip(compiled, reports, strict=True)
-    ]
-    for index, own in zip(here, local, strict=True):
-        measured.insert(index, own)
-    return measured, outcome
+        waiting = iter(loops)
+        running = [next(waiting) if isinstance(target, Compiled) else target for target in targets]
+        measured, outcome, _ = run_here(running, options, schedule, sample)
+        return [
+            Measured(target.conclude(own.result), None) if isinstance(target, TimedLoop) else own
+            for target, own in zip(running, measured, strict=True)
+        ], outcome
 
 
 def _listed(values: Any) -> list[str]:

@@ -1,79 +1,114 @@
-"""Measures a TC_BENCH block in this process, which must be one that may crash."""
+"""A TC_BENCH block as a target, and the measuring of such targets."""
 
 import dataclasses
-import os
-from collections.abc import Callable
-from typing import Any, Self
+import platform
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from truecycles.errors import InputError
+from truecycles.counters.perf.groups import Subject
 from truecycles.options import Options
-from truecycles.results.labels import encodable
-from truecycles.results.profiles import OwnTimes
-from truecycles.results.records import Caveat, Result
+from truecycles.results.records import MemoryUse, Result
+from truecycles.runners.compiled.checks import with_warnings
+from truecycles.runners.compiled.heap import trace_heap
+from truecycles.runners.compiled.instrument import OneCpu, ProgramInstrument
+from truecycles.runners.compiled.process import BlockJob, LoopProcess, started
+from truecycles.runners.compiled.profiles import ProgramProfiler
 from truecycles.runners.session import measure
+from truecycles.sampling.driven import Driven
+from truecycles.sampling.instrument import meter_for
 from truecycles.sampling.turns import Pacer
-from truecycles.targets.building import Build
-from truecycles.targets.timed_loop import LoopAddress, TimedLoop
-from truecycles.workers.protocol import Pipes
-from truecycles.workers.serving import Parent
+from truecycles.targets.base import Call
+from truecycles.targets.inputs import Watched
+from truecycles.workers.scratch import Scratch
 
-OPTIMISED_AWAY = Caveat(
-    "below-floor",
-    "Its loop was optimised away: the compiler removed the work, or moved it out of the loop.",
-    "Pass the result to `tc_keep`, and each input to `tc_hide` inside the loop.",
-)
-
-
-class LoopJob(Struct, tag=True):
-    address: LoopAddress
-    file: str
-    compiler: str
-    options: dict[str, Any]
-    takes_turns: bool
-    log: str = ""
-
-    @classmethod
-    def of(
-        cls,
-        build: Build,
-        name: str,
-        layout: int,
-        size: int | None,
-        options: dict[str, Any],
-        *,
-        takes_turns: bool,
-    ) -> Self:
-        folders = list(map(os.fsencode, build.library_folders))
-        address = LoopAddress(os.fsencode(build.library(layout)), folders, name, layout, size)
-        return cls(address, encodable(build.file), encodable(build.compiler), options, takes_turns)
+_BARE_LOOPS = {
+    # dec, sub 1 or add -1; perhaps a test; and a jump back to the first
+    "x86_64": rb"[HI](?:\xff[\xc8-\xcf](?:\x75\xfb|[HM]\x85.\x75\xf8)"
+    rb"|\x83(?:[\xe8-\xef]\x01|[\xc0-\xc7]\xff)(?:\x75\xfa|[HM]\x85.\x75\xf7))",
+    # subs 1 and b.ne, or sub 1 and cbnz
+    "aarch64": rb".[\x04-\x07]\x00(?:\xf1\xe1\xff\xff\x54|\xd1[\xe0-\xff]\xff\xff\xb5)",
+}
+_BARE_LOOP_SECONDS, _NOISE_SECONDS = 3e-9, 20e-6
 
 
-def measure_loop(job: LoopJob, turns: Pacer | None) -> Result:
-    """A sweep divides by its sizes itself, so there the items don't count."""
-    try:
-        loop, options = TimedLoop(job.address), Options(**job.options)
-        options = dataclasses.replace(options, per=options.per * (1 if job.address.size else loop.items))
-        result = measure([loop], options, turns=turns)[0].result
-    except RuntimeError as error:
-        raise InputError(str(error)) from None
-    loop.end()
-    warnings = [OPTIMISED_AWAY if w.code == OPTIMISED_AWAY.code else w for w in result.warnings]
-    return replace(result, warnings=warnings, extra={"file": job.file, "compiler": job.compiler})
+class TimedLoop(Driven):
+    instrument: ProgramInstrument
+
+    def __init__(
+        self, job: BlockJob, options: Options, scratch: Scratch, cpu: OneCpu, stack: ExitStack
+    ) -> None:
+        """It runs the set-up. A sweep divides by its sizes itself, so there the items don't count."""
+        self.name, self._scratch, began = job.name, scratch, time.monotonic()
+        self._process: LoopProcess = stack.enter_context(started(job, scratch))
+        self._set_up_seconds = time.monotonic() - began
+        meter = stack.enter_context(meter_for(options.events, options.cycles, Subject((self._process.pid,))))
+        self.instrument = ProgramInstrument(self._process, meter, cpu)
+        items = 1 if job.address.size else self._process.items
+        self.options = dataclasses.replace(options, per=options.per * items)
+        pattern = _BARE_LOOPS.get(platform.machine())
+        bare = pattern and any(re.match(pattern, code, re.DOTALL) for code in self._process.loops)
+        self._is_bare = bool(bare) and self._runs_like_a_bare_loop()
+        """Whether the compiler has left nothing in the loop but its counter."""
+
+    def batch(self, calls: int, *, keep_value: bool = False) -> Call:
+        return Call(self._process.run, (calls,))
+
+    def empty_batch(self, calls: int) -> Call:
+        """The counter runs beside real work, so its cost is taken off only where there is none."""
+        if self._is_bare:
+            return self.batch(calls)
+        pauses = calls * self.instrument.pauses / max(self.instrument.iterations, 1)
+        return Call(self._process.run, (0, round(pauses)))
+
+    def watched(self) -> Watched:
+        return Watched()
+
+    def does_nothing(self) -> bool:
+        return self._is_bare
+
+    def memory(self) -> tuple[MemoryUse, int]:
+        return trace_heap(self._process.job, self._scratch)
+
+    def profiler(self, options: Options, seconds: float) -> ProgramProfiler:
+        return ProgramProfiler(self, self._process, self.instrument, options, seconds)
+
+    def end(self) -> None:
+        self._process.end()
+
+    def conclude(self, result: Result) -> Result:
+        """End it, and give its result what is particular to such a loop."""
+        self.end()
+        job = self._process.job
+        result = with_warnings(result, job, self.instrument, self._scratch, self._set_up_seconds)
+        kept = [warning for warning in result.warnings if warning.code not in self.options.ignore]
+        return replace(result, warnings=kept, extra=dict(job.labels))
+
+    def _runs_like_a_bare_loop(self) -> bool:
+        """The compiler may make several copies of a loop, and the bare one need not be the one that runs."""
+
+        def seconds(count: int) -> float:
+            return self._process.run(count).reading.cpu / 1e9
+
+        hoisted = 2 * min(seconds(1) for _ in range(3)) + _NOISE_SECONDS
+        counts = (10**power for power in range(1, 6))
+        return all(any(seconds(n) < hoisted + n * _BARE_LOOP_SECONDS for _ in range(5)) for n in counts)
 
 
-class LoopParent(Parent):
-    """In a profile, the library goes by the name of its source, which is the same in every build."""
+@contextmanager
+def timed_loops(
+    jobs: Sequence[BlockJob], options: Options, scratch: Scratch
+) -> Iterator[tuple[list[TimedLoop], Callable[[], None]]]:
+    """Their set-ups run one after the other. The function holds them to one CPU while none has threads."""
+    with ExitStack() as stack:
+        stack.callback((cpu := OneCpu()).release)
+        yield [TimedLoop(job, options, scratch, cpu, stack) for job in jobs], cpu.hold
 
-    def __init__(self, pipes: Pipes[Any], job: Callable[[], LoopJob]) -> None:
-        super().__init__(pipes)
-        self._job = job
 
-    def ask(self, report: Struct) -> Any:
-        if isinstance(report, OwnTimes):
-            library = encodable(os.path.realpath(os.fsdecode(self._job().address.library)))
-            places = [replace(p, file=self._job().file) if p.file == library else p for p in report.places]
-            report = replace(report, places=places)
-        return super().ask(report)
+def measure_loop(job: BlockJob, options: Options, turns: Pacer | None) -> Result:
+    """For a worker of the gate's, whose parent chooses its CPU."""
+    with Scratch() as scratch, timed_loops([job], options, scratch) as ((loop,), _):
+        return loop.conclude(measure([loop], options, turns=turns)[0].result)

@@ -22,7 +22,8 @@ _WARM_UP_CALLS = 10
 def serve_counts(ask: Callable[[Struct], Any], targets: Sequence[Target], options: Options) -> None:
     """Warm up, which Callgrind only runs, and then make the calls that the parent orders, which it counts."""
     collects, exact = gc.isenabled(), options.rounds is not None
-    for target in targets:
+    programs = [target.address() for target in targets]
+    for target in (own for own, program in zip(targets, programs, strict=True) if not program):
         for number in range(options.warmup if exact else _WARM_UP_CALLS):
             _make(target.batch(options.batch or 1) if exact or number else target.first_batch())
         for _ in range(_WARM_UP_CALLS):
@@ -31,7 +32,11 @@ def serve_counts(ask: Callable[[Struct], Any], targets: Sequence[Target], option
     interpreted = [isinstance(target, LoopTarget) for target in targets]
     gc.collect()
     order, current = (
-        ask(Countable(os.getpid(), largest, interpreted, options.rounds, _packages(), [*options.ignore])),
+        ask(
+            Countable(
+                os.getpid(), largest, interpreted, options.rounds, _packages(), [*options.ignore], programs
+            )
+        ),
         None,
     )
     _core.set_instrumented(True)

@@ -20,7 +20,7 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="+",
         metavar="FILE",
-        help="TC_BENCH blocks, then any more sources, objects or libraries",
+        help="TC_BENCH blocks, then any more sources, objects or libraries; or built programs of them",
     )
     text = f"the compiler and its flags (default {DEFAULT_COMPILER!r}); several are compared"
     add("--compiler", action="append", metavar="CMD", help=text)

@@ -6,13 +6,14 @@ from pathlib import Path
 from truecycles.errors import InputError
 from truecycles.gate.messages import Collected, Loaded
 from truecycles.gate.sides.building import GateSide
-from truecycles.gate.sides.imports import is_within
+from truecycles.gate.sides.imports import is_library, is_within
+from truecycles.gate.sides.inputs import data_files
 from truecycles.gate.sides.proof import Proof, listed
-from truecycles.gate.sides.trees import Tree
+from truecycles.gate.sides.trees import Revision, Tree
 from truecycles.gate.suites.base import BenchmarkSuite
 from truecycles.gate.suites.c.files import parse_arguments
-from truecycles.gate.suites.sources import changes_code, functions_in
-from truecycles.targets.building import SUFFIXES
+from truecycles.gate.suites.sources import benchmark_sources, changes_code, functions_in
+from truecycles.targets.building import SUFFIXES, is_program
 
 
 class BuildProof(Proof):
@@ -29,6 +30,10 @@ class BuildProof(Proof):
                     f"{side.tree.label}, the benchmarks are built from {file}, which is outside that side's "
                     "tree; name it, or its folder, by a relative path"
                 )
+
+    def _has_one_layout(self, own: set[str]) -> bool:
+        """Objects and static libraries move with each link."""
+        return any(is_library(path) or is_program(self._trees[1].root / path) for path in own)
 
     def _notes(self, own: set[str]) -> list[str]:
         notes, prebuilt = [], self.ran_built_code
@@ -48,25 +53,41 @@ class CSuite(BenchmarkSuite):
     def claims(self) -> bool:
         arguments = self.request.arguments
         words = (word for before, word in zip(["", *arguments], arguments, strict=False) if before != "-k")
-        return any(word.endswith(SUFFIXES) and not word.startswith("-") for word in words)
+        return any(word.endswith(SUFFIXES) and not word.startswith("-") for word in words) or self._prebuilt
+
+    @property
+    def _prebuilt(self) -> bool:
+        """Whether the arguments name only programs, or before the build, what may yet be programs."""
+        try:
+            files = [self.folder / file for file in parse_arguments(self.request.arguments).files]
+        except InputError:
+            return False
+        unmade = [file for file in files if self.request.build and not (file.exists() or ".py" in file.name)]
+        return all(is_program(file) or file in unmade for file in files)
 
     def check_arguments(self) -> None:
         parse_arguments(self.request.arguments)
 
     def refusal(self, collected: Collected, tree: Tree) -> str | None:
-        nothing = None if collected.tests else "the files after -- have no TC_BENCH block, or -k chose none"
+        nothing = None if collected.tests else "the files after -- are absent, or have no TC_BENCH block"
+        nothing = nothing and nothing + " that -k chooses" * ("-k" in self.request.arguments)
         problem = next(iter(collected.errors.values()), nothing)
         return problem and f"{tree.label}, {problem}"
 
     def shared_files(self, old: Tree, new: Tree, files: set[str], collected: Collected) -> set[str]:
         """One holds such code if it is built from nothing else in the tree, or if a function changed."""
         root = f"{new.root}/"
+        if not files:
+            return data_files(old) | data_files(new)
         if not any(
             path.startswith(root) and path[len(root) :] not in files for path in collected.loaded.libraries
         ):
             return set()
         both = files & old.files.keys() & new.files.keys()
         return files - {f for f in both if changes_code(old.original(f), new.original(f))}
+
+    def sources(self, tree: Revision, newest: Revision) -> set[str]:
+        return benchmark_sources(tree, newest, "truecycles_bench.h") if self._prebuilt else set()
 
     def bodies(self, file: Path) -> dict[str, str]:
         return functions_in(file)[0]

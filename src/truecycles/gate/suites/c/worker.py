@@ -1,10 +1,10 @@
-"""One process of the gate that builds C and C++ files in its side's tree, and runs their TC_BENCH blocks."""
+"""One process of the gate that builds C and C++ files in its side's tree, and starts their programs."""
 
 import argparse
-import faulthandler
 import fcntl
 import glob
 import hashlib
+import math
 import os
 import pickle
 from pathlib import Path
@@ -16,13 +16,16 @@ from truecycles.gate.suites.c.files import is_chosen, parse_arguments
 from truecycles.gate.suites.memory import sample_memory
 from truecycles.options import Options
 from truecycles.results.labels import encodable
-from truecycles.runners.compiled.loops import LoopJob, LoopParent, measure_loop
-from truecycles.runners.workers.counting import serve_counts
+from truecycles.runners.compiled.compiling import Compiled
+from truecycles.runners.compiled.counts import count_loop
+from truecycles.runners.compiled.loops import measure_loop
 from truecycles.stats.memory_gating import MemorySample
-from truecycles.targets.building import DEFAULT_COMPILER, SUFFIXES, Build
-from truecycles.targets.timed_loop import RestartedLoop
+from truecycles.targets.building import DEFAULT_COMPILER, SUFFIXES, Build, Prebuilt, is_program
 from truecycles.workers.child import main
 from truecycles.workers.protocol import Pipes
+from truecycles.workers.serving import Parent
+
+_TIMING_FOR_COUNTS = 0.02
 
 
 class _MemoryPacer:
@@ -40,9 +43,8 @@ class _MemoryPacer:
 
 def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     brief.enter()
-    faulthandler.disable()  # Python's stack says nothing about a crash in C
     arguments, root = parse_arguments(brief.arguments), Path(brief.root)
-    tests: dict[str, tuple[Build, str, str]] = {}
+    tests: dict[str, tuple[Compiled, str]] = {}
     errors = {}
     holders, others = _files(arguments.files)
     for file in holders:
@@ -50,42 +52,48 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
         try:
             with open(root.with_suffix(".lock"), "wb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)  # another job's worker may be building too
-                build = _build(root, [file, *others], arguments)
-                build.library(brief.pair)
-            tests |= {f"{path}::{name}": (build, name, path) for name in build.names}
+                build = Prebuilt(file) if is_program(file) else _build(root, [file, *others], arguments)
+                build.program(brief.pair)
+            source = "" if isinstance(build, Prebuilt) else path
+            tests |= {f"{path}::{n}": (Compiled(build, n, 1, math.inf), source) for n in build.names}
         except InputError as error:
             errors[path] = encodable(str(error))
-    known = {name for _, name, _ in tests.values()}
+    known = {target.block for target, _ in tests.values()}
     tests = {brief.aliases.get(test, test): each for test, each in tests.items()}
     tests = {
         t: each for t, each in tests.items() if is_chosen(t.rpartition("::")[2], arguments.chosen, known)
     }
-    inputs = sorted({encodable(path) for build, _, _ in tests.values() for path in build.inputs()})
-    parent = LoopParent(pipes, lambda: job)
-    files = {test: path for test, (_, _, path) in tests.items()}
+    inputs = sorted({encodable(path) for target, _ in tests.values() for path in target.build.inputs()})
+    parent, files = Parent(pipes), {test: source for test, (_, source) in tests.items()}
     preloaded = ["truecycles"]  # none of it is the project's, so workers may be forked
     order = parent.ask(Collected(files, errors, None, preloaded, Loaded(libraries=inputs)))
     while isinstance(order, RunTest):
-        build, name, _ = tests[order.test]
-        if order.count:
-            address = LoopJob.of(build, name, 0, None, {}, takes_turns=False).address
-            serve_counts(parent.ask, [RestartedLoop(address)], Options())
-            order = parent.ask(Finished(None, None, True, Loaded()))
-            continue
-        job, pacer = LoopJob.of(build, name, brief.pair, None, {}, takes_turns=True), _MemoryPacer(root)
-        result, failure = None, None
+        target, pacer, report = (
+            tests[order.test][0],
+            _MemoryPacer(root),
+            Finished(None, None, False, Loaded()),
+        )
         try:
-            result = measure_loop(job, pacer if order.memory else parent)
+            if order.count:
+                timing = measure_loop(target.job(0), Options(budget=_TIMING_FOR_COUNTS), None)
+                report.result = count_loop(target.address(), timing, functions=True)
+            else:
+                report.result = measure_loop(
+                    target.job(brief.pair), Options(), pacer if order.memory else parent
+                )
         except InputError as error:
-            failure = encodable(str(error))
-        order = parent.ask(Finished(result, failure, False, Loaded(), memory=pacer.memory))
+            report.failure = encodable(str(error))
+        report.memory = pacer.memory
+        order = parent.ask(report)
     os._exit(0)
 
 
 def _files(given: list[str]) -> tuple[list[str], list[str]]:
     """Those with benchmarks, and the rest. A revision may lack some, and a pattern finds its own."""
     found = [file for each in given for file in ([each] if os.path.isfile(each) else sorted(glob.glob(each)))]
-    holders = [f for f in found if f.endswith(SUFFIXES) and b"TC_BENCH" in Path(f).read_bytes()]
+    holders = [
+        f for f in found if is_program(f) or (f.endswith(SUFFIXES) and b"TC_BENCH" in Path(f).read_bytes())
+    ]
     holders = holders or [file for file in found if file == given[0]]
     return holders, [file for file in found if file not in holders]
 

@@ -1,7 +1,5 @@
 """`--run`, `--import` and `--google-benchmark` name the benchmarks."""
 
-import os
-import re
 import shlex
 import sys
 from pathlib import Path
@@ -13,12 +11,8 @@ from truecycles.gate.sides.trees import Revision, Tree, benchmark_files
 from truecycles.gate.suites.base import BenchmarkSuite
 from truecycles.gate.suites.programs.names import patterns_in
 from truecycles.gate.suites.programs.proof import ProgramProof
-from truecycles.gate.suites.sources import changes_code
+from truecycles.gate.suites.sources import benchmark_sources
 from truecycles.runners.programs.commands import shell_if_needed
-
-_HEADER = "benchmark/benchmark.h"
-_INCLUDE = re.compile(rb"#\s*include\s*[<\"]\S*" + _HEADER.encode())
-_BUILD_FILES = ("cmakelists.txt", "makefile", "meson.build", "build", "build.bazel")
 
 
 class ProgramSuite(BenchmarkSuite):
@@ -73,36 +67,8 @@ class ProgramSuite(BenchmarkSuite):
         return {path for path in shared if not any(inputs.is_machine_code(t.root / path) for t in (old, new))}
 
     def sources(self, tree: Revision, newest: Revision) -> set[str]:
-        """Google Benchmark's, but for code under test. A tree with none needs their rules too."""
-        if not (self.request.executables and (sources := _google_sources(newest))):
-            return set()
-        if not any(path.endswith(inputs.COMPILED) and path not in sources for path in newest.files):
-            return sources - tree.files.keys()
-        if not _google_sources(tree):
-            names = [os.fsencode(os.path.basename(path)) for path in sources]
-            folders = [os.fsencode(f"({Path(path).parent.name})") for path in sources]
-            rules = (p for p in newest.files if os.path.basename(p).lower() in _BUILD_FILES)
-            return sources | {
-                p for p in rules if any(word in newest.original(p).read_bytes() for word in names + folders)
-            }
-        both = sources & tree.files.keys()
-        return sources - {path for path in both if changes_code(tree.original(path), newest.original(path))}
+        return benchmark_sources(tree, newest, "benchmark/benchmark.h") if self.request.executables else set()
 
     def _places(self, text: str, tree: Tree) -> list[str]:
         here = Path.cwd().resolve()
         return inputs.named_places(text, tree.origin, here.relative_to(tree.origin))
-
-
-def _google_sources(revision: Revision) -> set[str]:
-    """Without a copy of the library itself."""
-    copies = tuple(
-        p.removesuffix(f"include/{_HEADER}") for p in revision.files if p.endswith(f"/include/{_HEADER}")
-    )
-    return {
-        path
-        for path in revision.files
-        if path.endswith(inputs.COMPILED)
-        and not path.startswith(copies)
-        and revision.original(path).is_file()
-        and _INCLUDE.search(revision.original(path).read_bytes())
-    }
