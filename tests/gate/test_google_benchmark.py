@@ -126,7 +126,7 @@ def test_both_sides_make_the_same_iterations(programs, script, judge):
     rows = [line.split() for line in script.log.read_text().splitlines()]
     old, new = ([row[1:] for row in rows if row[0] == side][-3:] for side in ("old", "new"))
     assert old == new
-    assert min(int(count) for _, count in old) >= 0.7 * 0.02 / 400e-6  # alone as many as together
+    assert old[-1] == old[-2]  # alone as many as together, or a periodic cost might never come
     assert {row[1] for row in rows} == {"work"}
 
 

@@ -11,7 +11,7 @@ from truecycles.sampling.turns import Pace
 from truecycles.stats.trials import Costs, Trial, is_all_work, steadied
 from truecycles.trials.pacing import Group, ask_at_once, conduct
 from truecycles.trials.pairing import LONG_TURN_SECONDS, Pairing
-from truecycles.workers.protocol import WarmUp
+from truecycles.workers.protocol import Forget, Ready, WarmUp
 from truecycles.workers.worker import Worker
 
 _SHORTEST_SECONDS = 0.15
@@ -56,6 +56,8 @@ class ProgramPairing(Pairing):
             costs = steadied(alone, costs)
         elif not alone and self._seems_changed():
             alone = self._turns(group, seconds)
+        if alone and costs.seconds is cpu:
+            group.ask(Forget(), Ready)  # their stalls are in neither the ratio nor the figures
         return Trial("together", costs, unknown, alone)
 
     def _method(self) -> PairingMethod:

@@ -154,7 +154,8 @@ def test_simulated_counts_leave_untimed_sections_out():
 
 
 @pytest.mark.parametrize(("restore", "warned"), [("", True), ("TC_UNTIMED left = 100000;", False)])
-def test_a_first_iteration_that_uses_up_its_input_is_warned_of(restore, warned):
+def test_a_first_iteration_that_uses_up_its_input_is_warned_of(restore, warned, monkeypatch):
+    monkeypatch.setattr("truecycles.runners.compiled.checks._LONGEST_REPEATED", 99)
     source = f"{SPIN}TC_BENCH(b) {{ long left = 100000; TC_LOOP {{ {restore} spin(left); left = 10; }} }}"
     assert ("first-call" in codes(tc.bench(block(source), budget=0.05))) == warned
 

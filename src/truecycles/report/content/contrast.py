@@ -75,7 +75,7 @@ def contrast_document(contrast: Contrast) -> Document:
                 f"{letter} is ",
                 Verbatim(label),
                 ": " + ", ".join(filter(None, [results[0].machine.date, commit_text(results[0].machine)])),
-                f"; cycles {source_text(results)}",
+                f"; cycles {source_text(results)}" * any(result.cycles for result in results),
             )
             for (letter, results), label in files
         ),

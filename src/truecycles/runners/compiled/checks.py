@@ -25,7 +25,8 @@ _DEARER = 2.5
 _LEAST_EXCESS = 5e-6
 _SURELY_NOT_COLD = 10, 1e-3
 """A factor and seconds that no cold start explains."""
-_LONGEST_REPEATED = 0.1
+_LONGEST_REPEATED = 0.25
+"""Seconds of set-up."""
 _REPEATS = 3
 _TRAINING_SECONDS = 1e-3
 

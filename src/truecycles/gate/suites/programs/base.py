@@ -93,6 +93,10 @@ class ProgramBenchmark(ABC):
                 break
         return totals
 
+    def forget(self) -> None:
+        """The runs alone."""
+        self._readings[False].clear()
+
     @property
     def fills_a_loop(self) -> bool:
         """Whether one run makes as many calls as are wanted."""
