@@ -67,6 +67,8 @@ def _dispatch(argv: list[str]) -> int:
                 command.set_defaults(**{passed_on: argv[cut + 1 :]})
                 argv = argv[:cut]
     arguments = parser.parse_args(argv)
+    if hasattr(module, "add_settings"):
+        module.add_settings(commands.choices[arguments.command], arguments, argv[1:])
     return int(module.run(arguments))
 
 

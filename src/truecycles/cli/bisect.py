@@ -11,6 +11,7 @@ from truecycles.gate.run import record_of
 from truecycles.report.content.bisection import bisection_document
 
 PASSES_ON = gate.PASSES_ON
+add_settings = gate.add_settings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

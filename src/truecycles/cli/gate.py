@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import re
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from rich.table import Table
 from truecycles.analysis.callgrind import require_valgrind
 from truecycles.analysis.memory_trace import require_memray
 from truecycles.cli import shared
+from truecycles.cli.settings import apply_settings
 from truecycles.errors import InputError
 from truecycles.gate.request import Progress, Request
 from truecycles.gate.run import gate, record_of
@@ -49,6 +51,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--memory", type=shared.percentage, metavar="PERCENT", help=text)
     text = "also give each benchmark's change in instructions, under Valgrind, beside the verdict"
     parser.add_argument("--simulate", action="store_true", help=text)
+    text = "only this share of the benchmarks, from 1/N to N/N; `show` joins the saved shards"
+    parser.add_argument("--shard", type=_shard, metavar="I/N", help=text)
     add_options(parser)
 
 
@@ -93,9 +97,13 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print JSON instead of a table")
 
 
+def add_settings(parser: argparse.ArgumentParser, arguments: argparse.Namespace, words: list[str]) -> None:
+    apply_settings(parser, arguments, words, others=("memory", "simulate", "shard"))
+
+
 def run(arguments: argparse.Namespace) -> int:
     request = dataclasses.replace(
-        request_from(arguments), memory=arguments.memory, simulate=arguments.simulate
+        request_from(arguments), memory=arguments.memory, simulate=arguments.simulate, shard=arguments.shard
     )
     if request.memory is not None and not suite_for(request).has_programs:
         require_memray()
@@ -196,6 +204,13 @@ def running() -> Iterator[Progress]:
         raise
     except Exception:  # noqa: BLE001 (it is shown whole)
         raise InputError(f"the gate itself failed:\n{traceback.format_exc()}") from None
+
+
+def _shard(text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"([0-9]{1,4})/([0-9]{1,4})", text.strip())
+    if not (found and 1 <= int(found[1]) <= int(found[2])):
+        raise argparse.ArgumentTypeError(f"a shard is I/N with I from 1 to N, such as 2/4, not {text!r}")
+    return int(found[1]), int(found[2])
 
 
 def _verdicts(text: str) -> list[str]:

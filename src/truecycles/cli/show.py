@@ -15,8 +15,10 @@ from truecycles.report.content.contrast import contrast_json
 from truecycles.report.content.files import files_document
 from truecycles.report.export import FORMATS, PROFILE_FORMATS, export
 from truecycles.report.google import is_google_file, read_google_file
+from truecycles.results.findings import GateRecord
 from truecycles.results.naming import by_name
-from truecycles.results.records import Record, Suite
+from truecycles.results.records import Record, Suite, results_of
+from truecycles.results.shards import join_shards
 from truecycles.results.storage import decode, encode, read, write_atomically
 from truecycles.stats.contrast import Contrast, SavedRun, contrast
 from truecycles.text import printable
@@ -36,12 +38,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     runs = [SavedRun(printable(path), _load(path)) for path in arguments.files]
+    shards = {label: record for label, record in runs if isinstance(record, GateRecord) and record.gate.shard}
+    if all(run.label in shards for run in runs):
+        runs = [SavedRun(", ".join(shards), join_shards(shards))]
+    if (len(runs) > 1 or arguments.html is not None or arguments.export not in (None, "markdown")) and (
+        empty := [label for label, record in runs if not results_of(record)]
+    ):
+        raise InputError(f"{empty[0]} holds no measurements")
     contrasts = [contrast(runs[0], other, arguments.margin) for other in runs[1:]]
     if arguments.html is not None:
         _write_report(arguments.html, arguments.files, runs, contrasts)
     if arguments.json:
         shared.write_bytes(_as_json(runs, contrasts))
-    elif arguments.export == "markdown" and contrasts:
+    elif arguments.export == "markdown" and (contrasts or shards):
         shared.write_bytes(markdown.write(files_document(runs, contrasts)).encode())
     elif arguments.export:
         shared.write_bytes(export(_joined(runs), arguments.export).encode())

@@ -210,7 +210,8 @@ class Manager:
             self._run_pair(lone, 0, cpus[0], crowded=False)
         for case in chosen:
             if case.name in self._open and case.seconds:
-                case.outlook = case.evidence.outlook(len(self.cases) - len(self._unmeasured))
+                shards = self._request.shard[1] if self._request.shard else 1  # a false alarm in any counts
+                case.outlook = case.evidence.outlook((len(self.cases) - len(self._unmeasured)) * shards)
                 if not case.outlook.wanted:
                     self._close(case.outlook.finding)
         self.proof.check_pointers()

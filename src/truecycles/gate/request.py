@@ -40,6 +40,8 @@ class Request:
     executables: Sequence[str] = ()
     """Of Google Benchmark."""
     align: bool = True
+    shard: tuple[int, int] | None = None
+    """Which of how many, from 1."""
 
     @property
     def has_programs(self) -> bool:

@@ -17,14 +17,13 @@ from truecycles.gate.request import Progress, Request
 from truecycles.gate.sides import git
 from truecycles.gate.sides.building import GateSide, SideBuilder, Wanted
 from truecycles.gate.suites.kinds import suite_for
-from truecycles.results.findings import Finding, GateRecord, GateReport
+from truecycles.results.findings import GateRecord, GateReport, importance
 from truecycles.results.provenance import source_text, with_commit
 from truecycles.results.records import Comparison, Result
+from truecycles.results.shards import split_suite
 from truecycles.stats.gating import Evidence
 from truecycles.stats.memory_gating import worsened
 from truecycles.workers.scratch import Scratch
-
-_ORDER = ("regression", "improved", "failed", "missing", "inconclusive", "new", "pass")
 
 
 def gate(
@@ -43,9 +42,14 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
     threshold = builder.request.threshold
     with closing(WorkerPool(builder, old, new)) as pool:
         catalogue = discover(builder, pool)
-        evidence = (Evidence(name, threshold, builder.request.metric) for name in catalogue.tests)
+        shard, own = None, {*catalogue.tests, *(finding.name for finding in catalogue.findings)}
+        if builder.request.shard:
+            shard, own = split_suite(own, *builder.request.shard)
+        evidence = [
+            Evidence(name, threshold, builder.request.metric) for name in catalogue.tests if name in own
+        ]
         manager = Manager(builder, pool, catalogue, evidence)
-        notes = manager.measure()
+        notes = manager.measure() if evidence else []
         if builder.request.counts_instructions:
             notes += simulate_benchmarks(manager, pool, functions=builder.request.explain)
         elif builder.request.explain:
@@ -59,7 +63,8 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
             problem = f"Both sides ran new parameters, so the old ones were not measured: {change}."
             manager.findings[name] = worsened(manager.findings[name], "missing", problem)
     findings = [manager.findings[name] for name in catalogue.tests if name in manager.findings]
-    if not (findings := findings + catalogue.findings):
+    findings += [finding for finding in catalogue.findings if finding.name in own]
+    if not (findings or shard):
         raise InputError("no benchmark was measured: each was skipped, or never called `benchmark`")
     pairs = [pair for case in manager.cases.values() for pair in case.evidence.pairs]
     results = [after for _, after in pairs] or list(manager.alone.values())
@@ -70,18 +75,19 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
         candidate_commit=new.tree.commit,
         threshold=threshold,
         metric=builder.request.metric,
-        findings=sorted(findings, key=_importance),
+        findings=sorted(findings, key=importance),
         notes=notes,
         seconds=round(time.monotonic() - builder.started, 1),
         cycles=source_text(results) if results else None,
         machine=results[0].machine if results else None,
         base_python=pairs[0][0].machine.python if pairs else None,
+        shard=shard,
     )
     return report, manager
 
 
 def record_of(report: GateReport, manager: Manager) -> GateRecord | None:
-    """None if nothing was measured."""
+    """None if nothing was measured, unless it is a shard."""
     records: list[Result | Comparison] = []
     for finding in report.findings:
         if finding.pairs:
@@ -106,10 +112,4 @@ def record_of(report: GateReport, manager: Manager) -> GateRecord | None:
             records.append(replace(comparison, results=results, changes=changes))
         elif finding.name in manager.alone:
             records.append(manager.alone[finding.name])
-    return GateRecord(records=[*records], gate=report) if records else None
-
-
-def _importance(finding: Finding) -> tuple[int, float]:
-    """Regressions, then improvements, each with the largest first. The rest keep pytest's order."""
-    kind, ratio = "improved" if finding.improved else finding.verdict, finding.decisive.ratio or 0
-    return _ORDER.index(kind), {"regression": 1 / ratio if ratio else 0, "improved": ratio}.get(kind, 0)
+    return GateRecord(records=[*records], gate=report) if records or report.shard else None

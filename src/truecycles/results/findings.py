@@ -1,18 +1,30 @@
 """What the gate found."""
 
 from statistics import geometric_mean
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from truecycles.results.bounds import Amount, Count, Positive, Signed
 from truecycles.results.profiles import Profile
-from truecycles.results.records import Caveat, Machine, MemoryChange, MemoryUse, PairingMethod, Suite
+from truecycles.results.records import (
+    Caveat,
+    Comparison,
+    Machine,
+    MemoryChange,
+    MemoryUse,
+    PairingMethod,
+    Result,
+    Suite,
+    Sweep,
+)
 from truecycles.results.simulation import SimulatedChange
 
 GateVerdict = Literal["regression", "pass", "inconclusive", "missing", "failed", "new"]
 Metric = Literal["time", "cycles", "instructions"]
 MemoryFigure = Literal["peak", "retained"]
+
+_ORDER = ("regression", "improved", "failed", "missing", "inconclusive", "new", "pass")
 
 
 class Cost(Struct, frozen=True):
@@ -126,6 +138,21 @@ class Finding(Struct, frozen=True, kw_only=True):
         return first if first and first.verdict == "regression" and first.ratio > (self.ratio or 0) else self
 
 
+def importance(finding: Finding) -> tuple[int, float]:
+    """Regressions, then improvements, each with the largest first. The rest keep their order."""
+    kind, ratio = "improved" if finding.improved else finding.verdict, finding.decisive.ratio or 0
+    return _ORDER.index(kind), {"regression": 1 / ratio if ratio else 0, "improved": ratio}.get(kind, 0)
+
+
+class Shard(Struct, frozen=True):
+    """One job's share of a suite."""
+
+    number: Count
+    count: Annotated[int, Meta(ge=1, le=9999)]
+    suite: str
+    """A digest of all the suite's names, which is the same in every job that split it alike."""
+
+
 class GateReport(Struct, frozen=True, kw_only=True):
     revision: str
     commit: str
@@ -144,6 +171,7 @@ class GateReport(Struct, frozen=True, kw_only=True):
     machine: Machine | None
     base_python: str | None = None
     """The baseline's interpreter. The candidate's is in `machine`."""
+    shard: Shard | None = None
 
     @property
     def verdict(self) -> Literal["regression", "pass", "inconclusive"]:
@@ -165,6 +193,8 @@ class GateReport(Struct, frozen=True, kw_only=True):
 class GateRecord(Suite, frozen=True, kw_only=True, tag="gate"):
     """What `gate --save` writes: a comparison for each benchmark, or a result if it is new."""
 
+    records: list[Result | Comparison | Sweep]
+    """A shard may have none."""
     gate: GateReport
 
 

@@ -54,6 +54,7 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
         *typical_notes(names, findings),
         *_warnings(names, findings),
         *(Note("finding", note) for note in report.notes),
+        *[Note("finding", f"This is shard {s.number} of {s.count}.") for s in [report.shard] if s],
         *_profiles(names, findings),
         Note(
             "conclusion",
@@ -189,6 +190,8 @@ def _conclusion(names: Sequence[Verbatim], report: GateReport) -> list[str]:
     threshold += f" in {report.metric}" * (report.metric != "time")
     limits = [finding.memory.threshold for finding in report.findings if finding.memory]
     threshold += f" ({_percent(limits[0])} for memory)" if limits else ""
+    if not report.findings:
+        return [": this shard has no benchmarks."]
     if all(finding.verdict == "new" for finding in report.findings):
         return [": every benchmark", *where, " is new, so none was compared with ", *against, "."]
     if report.verdict == "pass":

@@ -56,8 +56,11 @@ def record_document(record: Record) -> Document:
 def record_sections(record: Record) -> Iterator[tuple[str, Document]]:
     """All the lone results together, then each comparison and sweep, with their titles."""
     if isinstance(record, GateRecord):
-        whole = (result.profile for result in results_of(record) if result.profile)  # with their stacks
-        found = [replace(f, profile=f.profile and next(whole, f.profile)) for f in record.gate.findings]
+        whole = [result.profile for result in results_of(record) if result.profile]  # with their stacks
+        found = [
+            replace(f, profile=next((p for p in whole if replace(p, stacks=[]) == f.profile), f.profile))
+            for f in record.gate.findings
+        ]
         yield "Gate", gate_document(replace(record.gate, findings=found))
         return
     if isinstance(record, Race) and record.standings:
