@@ -79,8 +79,14 @@ def test_a_program_from_outside_the_trees_is_refused(repository, judge, command)
     assert f"`{command}` runs none of the project's code" in message
 
 
-def test_the_working_trees_own_build_is_never_run(repository, judge):
-    repository.write(".gitignore", "program\n")
+def test_cached_bytecode_counts_as_its_source(repository, judge):
+    commands = [word for number in "12" for word in ("--run", f"python -S -c 'import package' {number}")]
+    assert [bool(finding["pairs"]) for finding in judge(*commands)[1]["findings"]] == [True, True]
+
+
+@pytest.mark.parametrize("ignored", ["program", ""])
+def test_the_working_trees_own_build_is_never_run(repository, judge, ignored):
+    repository.write(".gitignore", ignored)
     shutil.copy(shutil.which("true"), repository.root / "program")
     status, message = judge("--run", f"{repository.root}/program")
     assert status == 2

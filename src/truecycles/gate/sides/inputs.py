@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
+from truecycles.gate.sides.binaries import is_machine_code, is_script
 from truecycles.gate.sides.trees import TEST_FOLDERS, Revision
 
 COMPILED = (".c", ".cc", ".cpp", ".cxx", ".h", ".hpp", ".pyx", ".pxd", ".pxi", ".rs", ".f90", ".cu", ".zig")
@@ -15,19 +16,14 @@ _SCRIPTS = (
     *(".awk", ".bash", ".cjs", ".class", ".go", ".jar", ".java", ".jl", ".jq", ".js", ".lua", ".mjs", ".mk"),
     *(".php", ".pl", ".pm", ".py", ".r", ".rb", ".sed", ".sh", ".tcl", ".ts", ".wasm", "makefile"),
 )
-_MACHINE_CODE = b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe", b"!<ar"
 _DATA_FOLDERS = TEST_FOLDERS | {"testdata", "test_data", "test-data", "fixtures", "corpus"}
 _LONGEST_NAME = 255
 _WORD = re.compile(r"""[^\s'"=<>|&;(),]+""")
 _LITERAL = re.compile(r"""^\s*#\s*include.*|"([^"\n]+)"|'([^'\n]+)'""", re.MULTILINE)
 
 
-def is_machine_code(file: Path) -> bool:
-    return _head(file).startswith(_MACHINE_CODE)
-
-
 def is_code(file: Path) -> bool:
-    return file.name.lower().endswith(_SCRIPTS + COMPILED) or _head(file).startswith((b"#!", *_MACHINE_CODE))
+    return file.name.lower().endswith(_SCRIPTS + COMPILED) or is_script(file) or is_machine_code(file)
 
 
 def in_test_folder(path: str, names: Collection[str] = TEST_FOLDERS) -> bool:
@@ -78,10 +74,3 @@ def _spellings(path: str) -> Iterator[str]:
     yield from ("/".join(parts[start:]) for start in range(len(parts)))
     if len(parts) > 1:
         yield from ("/".join(parts[:-1]), parts[-2])
-
-
-def _head(file: Path) -> bytes:
-    if not os.path.isfile(file):
-        return b""
-    with open(file, "rb") as opened:
-        return opened.read(4)

@@ -10,7 +10,7 @@ import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
-ALIGNED = "The builds aligned C and C++ functions to 64 bytes, so that moved code keeps its speed."
+ALIGNED = "The builds aligned C and C++ functions to 64 bytes, so that layout counts for little."
 UNALIGNED = (
     "The intervals leave layout out: each side has one build, whose functions the gate did not align, "
     "and code that only moved can differ by 10%."

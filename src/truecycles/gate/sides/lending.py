@@ -8,6 +8,7 @@ from pathlib import Path
 
 from truecycles.gate.request import Request
 from truecycles.gate.sides import inputs
+from truecycles.gate.sides.binaries import is_machine_code
 from truecycles.gate.sides.trees import Revision, Tree, WorkingFiles, benchmark_files, room_for
 
 Sources = Callable[[Revision, Revision], set[str]]
@@ -60,4 +61,4 @@ def _lacking(places: list[str], tree: Revision, other: Revision) -> set[str]:
 
 
 def _without_machine_code(paths: set[str], revision: Revision) -> set[str]:
-    return {path for path in paths if not inputs.is_machine_code(revision.original(path))}
+    return {path for path in paths if not is_machine_code(revision.original(path))}

@@ -11,7 +11,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from truecycles.gate.sides.inputs import is_machine_code
+from truecycles.gate.sides.binaries import is_machine_code
 from truecycles.workers.scratch import Scratch
 
 

@@ -11,6 +11,7 @@ from typing import Protocol
 
 from truecycles.errors import InputError
 from truecycles.gate.sides import git
+from truecycles.gate.sides.binaries import is_machine_code
 from truecycles.gate.sides.imports import is_library
 from truecycles.gate.sides.large_files import replace_pointers
 
@@ -139,8 +140,8 @@ def without_litter(files: list[str]) -> list[str]:
 
 
 def _sources(origin: Path) -> list[str]:
-    """An untracked library was built from the working tree, and the baseline would have none."""
-    built = set(filter(is_library, git.untracked(origin, ignored=False)))
+    """Untracked machine code is from an earlier build, which `make` could take for a current one."""
+    built = {p for p in git.untracked(origin, ignored=False) if is_library(p) or is_machine_code(origin / p)}
     return [path for path in without_litter(git.working_files(origin)) if path not in built]
 
 

@@ -1,5 +1,6 @@
 """`--google-benchmark`: an executable times its own loop, and is started once for each reading."""
 
+import math
 import os
 import re
 import shlex
@@ -17,6 +18,7 @@ from truecycles.results.records import Caveat, Result
 from truecycles.runners.programs.commands import Command
 from truecycles.runners.programs.launcher import CommandError, Launcher, Streams
 from truecycles.runners.programs.simulating import run_simulated
+from truecycles.sampling.plain_loop import Loop
 from truecycles.sampling.turns import Pace
 
 _MOST_ITERATIONS = 10**9
@@ -69,7 +71,7 @@ class GoogleBenchmark(ProgramBenchmark):
         self._benchmark, self._takes_iterations = benchmark, executable.takes_iterations
         self._fixed = bool(re.search(r"/iterations:\d", benchmark))
         self._manual = google.has_option(benchmark, "manual_time")
-        self._threads = 1
+        self._threads = self._counted = 1
 
     @property
     def fills_a_loop(self) -> bool:
@@ -115,11 +117,17 @@ class GoogleBenchmark(ProgramBenchmark):
     def peak(self) -> int:
         return self.peak_of(self._command(1, 0))
 
+    def counted(self) -> Result:
+        """Counts are checked against a timing, which must be of more than one cold iteration."""
+        calls = _COUNTED_SECONDS / self.warm_up(_COUNTED_SECONDS).mean
+        self._counted = 10 ** int(math.log10(max(calls, 1)))  # both sides most likely get the same
+        self.loop(Loop(_COUNTED_SECONDS, self._counted))
+        return super().counted()
+
     def count(self, callgrind: Callgrind, run: Callable[[Command], object]) -> Stretch:
         if self._threads > 1:
             raise InputError("Valgrind can't tell the loops of several threads apart.")
-        # A power of ten, so that both sides most likely make as many.
-        calls = 10 ** len(str(int(_COUNTED_SECONDS / self.warm_up(_COUNTED_SECONDS).mean / 10)))
+        calls = self._counted
         run_simulated(callgrind, self._command(calls, _COUNTED_SECONDS * 10), run, _LOOP)
         if not (dumps := callgrind.take_dumps(functions=True, trigger=_LOOP[1].rstrip("*"))):
             raise InputError("Valgrind can't find its loop: build it with symbols, and without LTO.")

@@ -11,7 +11,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from truecycles.gate.messages import Brief, Loaded, Programs
-from truecycles.gate.sides.inputs import is_machine_code, named_places
+from truecycles.gate.sides.binaries import is_machine_code
+from truecycles.gate.sides.inputs import named_places
 from truecycles.gate.sides.large_files import mark_unread
 from truecycles.results.labels import encodable
 from truecycles.runners.programs.commands import Command
@@ -62,14 +63,14 @@ class Host:
             folder = Path(self.brief.folder).relative_to(self.root)
             read = [self.root / place for place in named_places(self.moved(command.text), self.root, folder)]
         read += map(Path, filter(None, [self.locate(command.argv[0])]))
-        read = [file for file in read if file.is_file()]
+        read = [file for file in map(_source_of, read) if file.is_file()]
         loaded.read = [encodable(str(file)) for file in read]
         own = (file for file in read if file.is_relative_to(self.root) and is_machine_code(file))
         loaded.libraries = [encodable(library) for file in own for library in self._libraries(file)]
 
     def _files(self) -> Iterator[Path]:
         for folder, inner, names in os.walk(self.root):
-            inner[:] = set(inner) - {".git", "__pycache__"}
+            inner[:] = set(inner) - {".git"}
             yield from (file for name in names if not (file := Path(folder, name)).is_symlink())
 
     def _keeps_access_times(self) -> bool:
@@ -83,3 +84,9 @@ class Host:
             return []
         listing = subprocess.run([ldd, program], env=self.variables, capture_output=True, check=False).stdout
         return list(map(os.path.abspath, re.findall(r"=> (.+) \(0x", os.fsdecode(listing))))
+
+
+def _source_of(file: Path) -> Path:
+    """Python reads cached bytecode in place of a module."""
+    is_cached = file.parent.name == "__pycache__"
+    return file.parent.with_name(f"{file.name.partition('.')[0]}.py") if is_cached else file

@@ -7,6 +7,7 @@ from pathlib import Path
 from truecycles.errors import InputError
 from truecycles.gate.messages import Collected
 from truecycles.gate.sides import inputs
+from truecycles.gate.sides.binaries import is_machine_code
 from truecycles.gate.sides.trees import Revision, Tree, benchmark_files
 from truecycles.gate.suites.base import BenchmarkSuite
 from truecycles.gate.suites.programs.names import patterns_in
@@ -54,7 +55,7 @@ class ProgramSuite(BenchmarkSuite):
         for text in commands:
             places = self._places(text, new)
             # What the project's compiled program is given is its input, even if that is source code.
-            compiled = bool(places) and inputs.is_machine_code(new.root / places[0])
+            compiled = bool(places) and is_machine_code(new.root / places[0])
             for tree in old, new:
                 named = {path for place in places for path in inputs.files_at(place, tree.files)}
                 shared |= {path for path in named if compiled or inputs.is_input(path, tree)}
@@ -64,7 +65,7 @@ class ProgramSuite(BenchmarkSuite):
                 shared |= benchmark_files((old, new), tests, None)
             sources = [new.original(path) for path in scripts & shared]
             shared |= inputs.mentioned_inputs(sources, old) | inputs.mentioned_inputs(sources, new)
-        return {path for path in shared if not any(inputs.is_machine_code(t.root / path) for t in (old, new))}
+        return {path for path in shared if not any(is_machine_code(t.root / path) for t in (old, new))}
 
     def sources(self, tree: Revision, newest: Revision) -> set[str]:
         return benchmark_sources(tree, newest, "benchmark/benchmark.h") if self.request.executables else set()
