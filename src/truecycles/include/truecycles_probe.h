@@ -11,7 +11,7 @@
 #ifdef __GNUC__
 #define TC_APART static __attribute__((noinline, unused))
 #else
-#define TC_APART static
+#define TC_APART static inline
 #endif
 
 /* Chains of instructions whose cost in core cycles is known. Each runs `loops` times, at least once, and returns
