@@ -129,6 +129,10 @@ def save(record: Record, path: str | os.PathLike[str]) -> None:
     write_atomically(path, data)
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "truecycles").absolute()
+
+
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Replace the file with `data`, or leave it as it was."""
     if os.path.exists(path) and not os.path.isfile(path):  # a device or pipe must not be replaced

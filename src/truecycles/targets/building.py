@@ -1,18 +1,22 @@
 """Builds a file of TC_BENCH blocks into programs, one for each layout of its code."""
 
+import hashlib
 import os
 import random
 import re
 import shlex
+import shutil
 import string
 import subprocess
 import sys
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 from truecycles import get_include
 from truecycles.errors import InputError
+from truecycles.results.storage import cache_folder, write_atomically
 from truecycles.text import printable
 
 DEFAULT_COMPILER = "cc -O2"
@@ -151,14 +155,26 @@ class Build:
             print(printable(said, keep="\n\t"), file=sys.stderr)
 
     def _compile_main(self) -> None:
-        """With the flags that choose the machine and the kind of program, but not those for the sources."""
+        """With the flags that choose the machine and the kind of program, but not those for the sources.
+
+        It takes longer than most benchmark files do, so it is kept.
+        """
         pairs = zip(["", *self._command], self._command, strict=False)
         command = [
             w for before, w in pairs if not (w.startswith(_NOT_FOR_MAIN) or before in _WITH_SOURCE_VALUE)
         ]
-        flags = ["-w", "-O2", "-DTC_MAIN=__wrap_main", "-x", "c", "-std=gnu11"]
+        flags = ["-w", "-O2", "-DTC_MAIN=__wrap_main", "-xc", "-std=gnu11"]
         source = os.path.join(get_include(), "truecycles_main.c")
-        self._run([*flags, "-c", source, "-o", str(self.folder / "main.o")], command)
+        output, kept = self.folder / "main.o", _kept_main([*command, *flags])
+        with suppress(OSError):
+            if kept:
+                shutil.copyfile(kept, output)
+                return
+        self._run([*flags, "-c", source, "-o", str(output)], command)
+        with suppress(OSError):
+            if kept:
+                kept.parent.mkdir(parents=True, exist_ok=True)
+                write_atomically(kept, output.read_bytes())
 
     def _run(self, arguments: list[str], command: Sequence[str] = ()) -> str:
         try:
@@ -180,6 +196,16 @@ class Build:
                 f"{self.compiler} made nothing of {self.file}; is it a compiler?\n{said}".strip()
             )
         return said
+
+
+def _kept_main(command: Sequence[str]) -> Path | None:
+    """None where the object may depend on more than these facts: on the processor, or on a second program."""
+    compiler = shutil.which(command[0])
+    if not compiler or any("native" in word or not word.startswith("-") for word in command[1:]):
+        return None
+    sources = [file.read_bytes() for file in sorted(Path(get_include()).glob("*.[ch]"))]
+    facts = ascii([command, os.path.realpath(compiler), os.stat(compiler).st_mtime, sources])
+    return cache_folder() / "main" / f"{hashlib.sha256(facts.encode()).hexdigest()[:32]}.o"
 
 
 def _names_in(program: str) -> list[str]:

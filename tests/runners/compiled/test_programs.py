@@ -67,6 +67,15 @@ def codes(result):
     return [warning.code for warning in result.warnings]
 
 
+def test_the_main_is_kept_for_each_command_and_a_cache_is_optional(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    for compiler in "cc -O2", "cc -O2 -DSIZE=2", "cc -O2 -fno-plt":
+        assert tc.bench(block("TC_BENCH(b) { TC_LOOP rand(); }", compiler=compiler), rounds=1).calls
+    assert len(list(tmp_path.glob("truecycles/main/*.o"))) == 2
+    monkeypatch.setenv("XDG_CACHE_HOME", os.devnull)
+    assert block("TC_BENCH(b) { TC_LOOP rand(); }").name == "b"
+
+
 def test_no_python_is_in_the_process(capfd):
     maps = 'char line[999]; FILE *f = fopen("/proc/self/maps", "r"); while (fgets(line, 999, f)) puts(line);'
     tc.bench(block(f"TC_BENCH(b) {{ {maps} TC_LOOP rand(); }}"), rounds=1)

@@ -7,7 +7,7 @@ import shutil
 import time
 from pathlib import Path
 
-from truecycles.results.storage import write_atomically
+from truecycles.results.storage import cache_folder, write_atomically
 
 _IDLE_VARIABLES = ("_", "PWD", "OLDPWD", "SHLVL", "PYTHONPATH", "PYTEST_CURRENT_TEST", "COLUMNS", "LINES")
 
@@ -16,8 +16,7 @@ class WheelCache:
     """Build requirements are seldom pinned, and both sides need the same ones, so a wheel lasts a day."""
 
     def __init__(self) -> None:
-        home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-        self._today = Path(home, "truecycles", "wheels", time.strftime("%Y-%m-%d")).absolute()
+        self._today = cache_folder() / "wheels" / time.strftime("%Y-%m-%d")
 
     def folder_for(self, *ingredients: object) -> Path:
         """Any variable may steer a build, so they all count, as do the compilers."""
