@@ -27,8 +27,8 @@ def pytest_terminal_summary(terminalreporter, config):
 
 
 @pytest.fixture
-def machine(monkeypatch):
-    """Makes the sampler read a scripted clock."""
+def machine(monkeypatch, seeded):
+    """Makes the sampler read a scripted clock, and take its turns in the same order every time."""
     return ScriptedMachine().install(monkeypatch)
 
 
