@@ -160,7 +160,7 @@ def test_a_submodule_that_a_shallow_clone_lacks_is_named(repository, gate, monke
 
 def test_looking_for_pip_leaves_setuptools_importable():
     pytest.importorskip("setuptools")
-    code = "from truecycles.gate.sides.environments import has_pip; has_pip(); import setuptools"
+    code = "from truecycles.gate.sides.installers import has_pip; has_pip(); import setuptools"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 

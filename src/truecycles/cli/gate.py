@@ -24,11 +24,12 @@ from truecycles.errors import InputError
 from truecycles.gate.request import Progress, Request
 from truecycles.gate.run import gate, record_of
 from truecycles.gate.schedule import DEFAULT_JOBS
+from truecycles.gate.sides.installers import find_uv
 from truecycles.gate.suites.kinds import suite_for
 from truecycles.options import check_count, check_number
 from truecycles.report import markdown, terminal
 from truecycles.report.console import make_console
-from truecycles.report.content.gate import gate_document
+from truecycles.report.content.gate import gate_comment, gate_document
 from truecycles.report.document import Document
 from truecycles.results.findings import GateRecord, Metric
 from truecycles.results.labels import plain
@@ -40,7 +41,7 @@ PASSES_ON = "pytest"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
-        "Without --run, --import or --google-benchmark, arguments after -- go to pytest, or are C files. "
+        "Arguments after -- go to pytest, or are pyperf scripts or C files. "
         "Exit: 0 pass, 1 regression, 2 bad input, 3 inconclusive."
     )
     parser.add_argument("revision", metavar="BASE", help="the baseline: a branch, tag or commit")
@@ -64,6 +65,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         ("--google-benchmark", "executables", "PATH", "an executable that --build makes in each tree"),
     ]:
         add(flag, action="append", default=[], dest=name, metavar=value, help=text)
+    text = "time ordinary tests too, pytest's or unittest's, without their fixtures"
+    parser.add_argument("--tests", action="store_true", help=text)
     parser.add_argument("-k", action="append", default=[], metavar="PATTERN", help="only these benchmarks")
     add = parser.add_argument
     text = "the slowdown that counts as a regression (default 2%%)"
@@ -86,6 +89,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--install", action="store_true", help="build and install each side in a virtual environment")
     text = "with --install, also a package, a requirements.txt or extras such as '.[test]'"
     add("--with", action="append", default=[], dest="requirements", metavar="REQUIREMENT", help=text)
+    text = "with --install, also this dependency group of pyproject.toml"
+    add("--group", action="append", default=[], dest="groups", metavar="NAME", help=text)
+    add("--locked", action="store_true", help="with --install, take the versions in each side's uv.lock")
     add("--no-cache", action="store_true", help="with --install, neither reuse nor keep wheels")
     add("--python", metavar="PATH", help="the candidate's interpreter (default: this one)")
     add("--base-python", metavar="PATH", help="the baseline's interpreter (default: this one)")
@@ -118,7 +124,7 @@ def run(arguments: argparse.Namespace) -> int:
         **msgspec.to_builtins(report),
         "geometric_mean": report.geometric_mean,
     }
-    deliver(arguments, fields, lambda fold: gate_document(report, fold=fold), record)
+    deliver(arguments, fields, lambda fold: (gate_comment if fold else gate_document)(report), record)
     return 0 if report.accepted else 1 if report.verdict == "regression" else 3
 
 
@@ -132,8 +138,15 @@ def request_from(arguments: argparse.Namespace) -> Request:
         require_valgrind()
     shared.check_destination(arguments.markdown, "--markdown")
     shared.check_destination(arguments.save)
-    if arguments.requirements and not arguments.install:
-        raise InputError("--with needs --install, since your own environment is never changed")
+    for flag, given in [
+        ("--with", arguments.requirements),
+        ("--group", arguments.groups),
+        ("--locked", arguments.locked),
+    ]:
+        if given and not arguments.install:
+            raise InputError(f"{flag} needs --install, since your own environment is never changed")
+    if arguments.locked and not find_uv():
+        raise InputError("--locked needs uv, which is not on the path")
     request = Request(
         threshold=arguments.threshold,
         metric=arguments.metric,
@@ -146,6 +159,9 @@ def request_from(arguments: argparse.Namespace) -> Request:
         build=arguments.build,
         install=arguments.install,
         requirements=arguments.requirements,
+        groups=arguments.groups,
+        locked=arguments.locked,
+        tests=arguments.tests,
         cache=not arguments.no_cache,
         python=arguments.python,
         base_python=arguments.base_python,
@@ -156,6 +172,8 @@ def request_from(arguments: argparse.Namespace) -> Request:
         executables=list(dict.fromkeys(arguments.executables)),
         align=not arguments.no_align,
     )
+    if request.tests and request.has_programs:
+        raise InputError("--tests needs a gate of its own, without --run, --import or --google-benchmark")
     suite_for(request).check_arguments()
     return request
 
@@ -170,7 +188,7 @@ def deliver(
 
     def summarize() -> None:
         with open(arguments.markdown, "a", encoding="utf-8") as file:
-            file.write(markdown.write(document(True)))
+            file.write(markdown.write(document(True), markdown.COMMENT_LIMIT))
 
     with ExitStack() as afterwards:
         if record:
@@ -182,7 +200,7 @@ def deliver(
         if arguments.json:
             shared.write_bytes(json.dumps(plain(fields), indent=2).encode() + b"\n")
         else:
-            terminal.write(document(False))
+            terminal.write_narrow(document(False))
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from truecycles.errors import InputError
 
 ARGUMENTS = "arguments"
 """The key for what follows `--`."""
-_CHOOSING = ("run", "import", "google-benchmark", "k", ARGUMENTS)
+_CHOOSING = ("run", "import", "google-benchmark", "tests", "k", ARGUMENTS)
 _RELATIVE = ("build", "run", "google-benchmark", "path", "with", "markdown", "save", ARGUMENTS)
 
 
@@ -31,8 +31,8 @@ def apply_settings(
     typed = vars(parser.parse_args(words, blank))
     given = {key for key, action in actions.items() if typed[action.dest] is not None}
     given |= {ARGUMENTS} if arguments.pytest else set()
-    if given & {*_CHOOSING} - {"k"}:  # other benchmarks than the file's
-        given |= {*_CHOOSING}
+    if other := given & {*_CHOOSING} - {"k", "tests"}:  # other benchmarks than the file's
+        given |= {*_CHOOSING} - ({"tests"} if other == {ARGUMENTS} else set())
     for written, value in settings.items():
         key = written.lower().replace("_", "-")
         if key not in (known := [*actions, ARGUMENTS, *others]):

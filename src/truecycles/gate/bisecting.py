@@ -16,7 +16,8 @@ from truecycles.gate.pool import WorkerPool
 from truecycles.gate.request import Progress, Request
 from truecycles.gate.run import judge_sides
 from truecycles.gate.sides import git
-from truecycles.gate.sides.building import GateSide, SideBuilder, Unbuilt, Wanted
+from truecycles.gate.sides.building import SideBuilder, Wanted
+from truecycles.gate.sides.side import GateSide, Unbuilt
 from truecycles.gate.suites.kinds import suite_for
 from truecycles.results.findings import Bisection, BisectStep, Finding, Metric
 from truecycles.stats.gating import Evidence, Outlook
@@ -39,7 +40,8 @@ _Settled = Callable[[Estimate], bool]
 def bisect(good: str, bad: str, request: Request, progress: Progress) -> tuple[Bisection, Manager]:
     """The manager is that of all the benchmarks, bad against good."""
     with Scratch() as scratch:
-        builder = SideBuilder(scratch, request, progress, suite_for(request).sources)
+        suite = suite_for(request)
+        builder = SideBuilder(scratch, request, progress, suite.sources, suite.tools)
         first, last = (git.find_commit(builder.origin, revision) for revision in (good, bad))
         if not git.line_between(builder.origin, first, last):
             raise InputError(f"{good} must be an ancestor of {bad}, with the history between them fetched")

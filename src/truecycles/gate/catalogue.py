@@ -9,8 +9,9 @@ from truecycles.gate.messages import Collected
 from truecycles.gate.pairs import Pair, told
 from truecycles.gate.pool import WorkerPool
 from truecycles.gate.renames import defines, find_renames
-from truecycles.gate.sides.building import GateSide, SideBuilder
+from truecycles.gate.sides.building import SideBuilder
 from truecycles.gate.sides.inputs import mentioned_inputs
+from truecycles.gate.sides.side import GateSide
 from truecycles.gate.sides.trees import Tree
 from truecycles.results.findings import Finding
 from truecycles.workers.worker import Lost

@@ -49,6 +49,8 @@ class Brief(Struct, tag=True):
     pair: int
     """How many came before. Compiled code takes its layout from this."""
     programs: Programs | None = None
+    tests: bool = False
+    """Whether ordinary tests are benchmarks too."""
 
     def enter(self) -> None:
         """In the worker: go to its folder, and print to its log."""
@@ -100,6 +102,10 @@ class Collected(Struct, tag=True):
     loaded: Loaded
     parameters: dict[str, dict[str, str]] = {}
     """Of each benchmark that has any, in words."""
+    others: int = 0
+    """How many tests are no benchmarks."""
+    imports: dict[str, list[str]] = {}
+    """For each script, the files of the modules that it loads."""
 
 
 class Finished(Struct, tag=True):

@@ -13,9 +13,10 @@ from truecycles.analysis.callgrind import HASH_SEED, SLOWDOWN, Callgrind
 from truecycles.gate.messages import Brief, Leave, Programs, Report
 from truecycles.gate.pairs import Pair
 from truecycles.gate.sides import imports
-from truecycles.gate.sides.building import GateSide, SideBuilder
+from truecycles.gate.sides.building import SideBuilder
 from truecycles.gate.sides.environments import PACKAGE, our_environment
 from truecycles.gate.sides.proof import Proof
+from truecycles.gate.sides.side import GateSide
 from truecycles.gate.suites.kinds import suite_for
 from truecycles.workers.protocol import python_command
 from truecycles.workers.scratch import kill_group
@@ -141,6 +142,7 @@ class WorkerPool:
             files=self.files,
             aliases=self.aliases,
             pair=self._pairs,
+            tests=request.tests,
             programs=Programs(
                 commands=[*request.commands],
                 imports=[*request.imports],

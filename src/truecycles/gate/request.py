@@ -30,11 +30,15 @@ class Request:
     build: str | None = None
     install: bool = False
     requirements: Sequence[str] = ()
+    groups: Sequence[str] = ()
+    locked: bool = False
     cache: bool = True
     python: str | None = None
     base_python: str | None = None
     paths: Sequence[str] = ()
     arguments: Sequence[str] = ()
+    tests: bool = False
+    """Whether ordinary tests are benchmarks too."""
     commands: Sequence[str] = ()
     imports: Sequence[str] = ()
     executables: Sequence[str] = ()

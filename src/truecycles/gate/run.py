@@ -1,5 +1,7 @@
 """One run of the gate: make the sides, find the benchmarks, measure them and write down what was found."""
 
+import os
+import re
 import time
 from contextlib import closing
 
@@ -15,7 +17,9 @@ from truecycles.gate.passes.simulation import simulate_benchmarks, simulate_nati
 from truecycles.gate.pool import WorkerPool
 from truecycles.gate.request import Progress, Request
 from truecycles.gate.sides import git
-from truecycles.gate.sides.building import GateSide, SideBuilder, Wanted
+from truecycles.gate.sides.building import SideBuilder, Wanted
+from truecycles.gate.sides.environments import changed_packages
+from truecycles.gate.sides.side import GateSide
 from truecycles.gate.suites.kinds import suite_for
 from truecycles.results.findings import GateRecord, GateReport, importance
 from truecycles.results.provenance import source_text, with_commit
@@ -31,7 +35,8 @@ def gate(
 ) -> tuple[GateReport, Manager]:
     """With no candidate, it is the working tree."""
     with Scratch() as scratch:
-        builder = SideBuilder(scratch, request, progress, suite_for(request).sources)
+        suite = suite_for(request)
+        builder = SideBuilder(scratch, request, progress, suite.sources, suite.tools)
         commit = git.find_commit(builder.origin, revision)
         newer = None if candidate is None else git.find_commit(builder.origin, candidate)
         old, new = Wanted(commit, revision, request.base_python), Wanted(newer, candidate, request.python)
@@ -58,6 +63,8 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
         judge_memory(manager, builder.request)
         if builder.request.explain and builder.request.metric != "instructions" and not pool.suite.whole:
             notes += explain_regressions(manager, (old.tree.root, new.tree.root))
+    if not (builder.request.install or builder.request.python or new.environment.is_ours):
+        notes.append(f"truecycles has an environment to itself, so it used {new.environment.prefixes[0]}.")
     for name, change in catalogue.resized.items():
         if name in manager.findings and manager.findings[name].pairs:
             problem = f"Both sides ran new parameters, so the old ones were not measured: {change}."
@@ -82,8 +89,24 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
         machine=results[0].machine if results else None,
         base_python=pairs[0][0].machine.python if pairs else None,
         shard=shard,
+        environments=_environments(builder.request, old, new),
+        packages=changed_packages(old.environment, new.environment, old.projects | new.projects),
     )
     return report, manager
+
+
+def _environments(request: Request, old: GateSide, new: GateSide) -> tuple[str, str] | None:
+    """By as much of their versions as tells them apart, or else as the user named them."""
+    if request.base_python == request.python:
+        return None
+    given = request.base_python or "this Python", request.python or "this Python"
+    for parts in 2, 3:
+        before, after = (".".join(side.environment.version.split(".")[:parts]) for side in (old, new))
+        if before != after:
+            return f"Python {before}", f"Python {after}"
+    before, after = (re.sub(r"/bin/python[\d.]*$|/+$", "", each) for each in given)
+    short = os.path.basename(before), os.path.basename(after)
+    return short if short[0] != short[1] else given
 
 
 def record_of(report: GateReport, manager: Manager) -> GateRecord | None:

@@ -59,6 +59,8 @@ class Column(NamedTuple):
     cells: Sequence[str]
     kind: Literal["number", "text", "sketch"] = "number"
     """A sketch is a chart made of characters, which a writer that draws charts leaves out."""
+    optional: int = 0
+    """If not 0, it may be left out for want of room, those with the highest numbers first."""
 
 
 class Table(NamedTuple):
@@ -66,8 +68,6 @@ class Table(NamedTuple):
     changes: Sequence[Judged | None] = ()
     """One for each row, to draw beside it, against a band as wide as `margin`."""
     margin: float = 0
-    folded: str = ""
-    """If given, Markdown shows only these words of ours until the reader opens the table."""
 
 
 class Fields(NamedTuple):
@@ -140,5 +140,12 @@ class FlameGraph(NamedTuple):
     differential: bool
 
 
-Block = Note | Table | Fields | Listing | Gallery | FlameGraph
+class Folded(NamedTuple):
+    """Markdown shows only the summary, which is our own words, until the reader opens it."""
+
+    summary: str
+    blocks: "Document"
+
+
+Block = Note | Table | Fields | Listing | Gallery | FlameGraph | Folded
 Document = list[Block]

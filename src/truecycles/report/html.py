@@ -12,6 +12,7 @@ from truecycles.report.document import (
     Document,
     Fields,
     FlameGraph,
+    Folded,
     Listing,
     Note,
     Ruling,
@@ -60,6 +61,8 @@ def _block(block: Block, draw: Draw | None) -> str:
         return (
             "" if draw and block.sketch else "<pre>" + escape(printable(block.text, keep="\n\t")) + "</pre>\n"
         )
+    if isinstance(block, Folded):
+        return "".join(_block(each, draw) for each in block.blocks)
     if isinstance(block, FlameGraph):
         return draw_flames(block)
     if not draw:

@@ -1,5 +1,6 @@
 """Writes a document as Markdown, in which users' text stays text."""
 
+import math
 import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from truecycles.report.document import (
     Document,
     Fields,
     FlameGraph,
+    Folded,
     Gallery,
     Listing,
     Note,
@@ -20,6 +22,10 @@ from truecycles.report.document import (
 from truecycles.text import printable
 
 _MARKUP = str.maketrans({mark: f"\\{mark}" for mark in "\\`*_[]<>&#~$@!"})
+COMMENT_LIMIT = 60_000
+"""GitHub takes 65,536 characters, and a job may add some of its own."""
+
+_CUT = "\nThe rest is left out for its length. `--json` and `--save` keep all of it.\n"
 _BULLETED = ("finding", "warning")
 
 
@@ -30,17 +36,33 @@ class OutputLine(NamedTuple):
     """Ready to print. Verdicts are still `Ruling`s."""
 
 
-def write(document: Document) -> str:
-    """The conclusion comes first, where the reader of a pull request starts."""
+def write(document: Document, limit: float = math.inf) -> str:
+    """The conclusion comes first, where the reader of a pull request starts.
+
+    Whatever would take it past `limit` bytes is left out, in whole lines, with a word of that.
+    """
     ordered = sorted(document, key=lambda block: not (isinstance(block, Note) and block.role == "conclusion"))
-    text, previous = "", ""
-    for role, parts in lay_out(ordered, _escaped, _tabulate):
-        if role == previous == "footnote":  # at the start of a line, a machine's name could open a list
-            text = text[:-1] + " "
-        strong = role == "conclusion"
-        text += "".join(f"**{part}**" if strong and isinstance(part, Ruling) else part for part in parts)
-        text, previous = text + "\n", role
+    folds = [block for block in ordered if isinstance(block, Folded)]
+    text = _text([block for block in ordered if not isinstance(block, Folded)], limit / (1 + len(folds)))
+    for number, fold in enumerate(folds):
+        opening, closing = f"\n<details><summary>{fold.summary}</summary>\n\n", "\n</details>\n"
+        room = (limit - len(text.encode())) / (len(folds) - number) - len((opening + closing).encode())
+        text += opening + _text(fold.blocks, room) + closing
     return text
+
+
+def _text(document: Document, room: float) -> str:
+    lines, previous = list[str](), ""
+    for role, parts in lay_out(document, _escaped, _tabulate):
+        strong = role == "conclusion"
+        line = "".join(f"**{part}**" if strong and isinstance(part, Ruling) else part for part in parts)
+        if (room := room - len(line.encode()) - 1) < len(_CUT):
+            return "".join(lines) + _CUT
+        if role == previous == "footnote":  # at the start of a line, a machine's name could open a list
+            lines[-1] = lines[-1][:-1] + " "
+        lines.append(line + "\n")
+        previous = role
+    return "".join(lines)
 
 
 def lay_out(
@@ -48,8 +70,8 @@ def lay_out(
 ) -> Iterator[OutputLine]:
     """Blocks have an empty line between them, except list items or footnotes that follow their like."""
     previous = None
-    for block in document:
-        if isinstance(block, Gallery | FlameGraph):
+    for block in (own for each in document for own in (each.blocks if isinstance(each, Folded) else [each])):
+        if isinstance(block, Gallery | FlameGraph | Folded):
             continue
         role = block.role if isinstance(block, Note) else ""
         if previous is not None and not (role == previous and role in (*_BULLETED, "footnote")):
@@ -77,7 +99,7 @@ def inline(part: str, escape: Callable[[str], str] = str) -> str:
 def table_lines(table: Table, escape: Callable[[str], str] = str) -> list[OutputLine]:
     """A table that also lines up as plain text."""
     columns = []
-    for heading, cells, kind in table.columns:
+    for heading, cells, kind, _ in table.columns:
         texts = [inline(cell, escape).replace("|", r"\|") for cell in (heading, *cells)]
         width = max(2, *map(cell_len, texts))
         gaps = [" " * (width - cell_len(text)) for text in texts]
@@ -89,10 +111,7 @@ def table_lines(table: Table, escape: Callable[[str], str] = str) -> list[Output
 
 
 def _tabulate(table: Table | Fields) -> list[OutputLine]:
-    table = table.as_table() if isinstance(table, Fields) else table
-    lines = table_lines(table, _escaped)
-    opening, closing = f"<details><summary>{table.folded}</summary>\n", "\n</details>"
-    return [OutputLine("", [opening]), *lines, OutputLine("", [closing])] if table.folded else lines
+    return table_lines(table.as_table() if isinstance(table, Fields) else table, _escaped)
 
 
 def _escaped(text: str) -> str:

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from truecycles.report.console import make_console
 from truecycles.report.content.records import record_document
-from truecycles.report.document import BARS, Document, Fields, Ruling, Table, Verbatim
+from truecycles.report.document import BARS, Column, Document, Fields, Ruling, Table, Verbatim
 from truecycles.report.markdown import OutputLine, inline, lay_out, table_lines
 from truecycles.results.records import Record
 
@@ -30,6 +30,7 @@ _COLOURS = {
     "!": "yellow",
 }
 _WIDEST_FIELDS = 110
+_NARROW = 100
 _ASCII = str.maketrans("µ×" + BARS, "ux .:-=+*%#")
 
 
@@ -38,6 +39,20 @@ def write(document: Document, console: Console | None = None) -> None:
     console = console or make_console()
     for line in lines_of(document, console):
         console.print(line, soft_wrap=True)
+
+
+def write_narrow(document: Document) -> None:
+    """Within 100 columns, also where it goes to a log."""
+    console = make_console()
+    console.width = min(console.width, _NARROW)
+    for line in lines_of(document, console):
+        indent = "  " * line.plain.startswith("- ")
+        if cell_len(line.plain) <= console.width:
+            console.print(line, soft_wrap=True)
+            continue
+        for number, piece in enumerate(line.wrap(console, console.width - len(indent))):
+            piece.rstrip()
+            console.print(indent * bool(number), piece, sep="", soft_wrap=True)
 
 
 def lines_of(document: Document, console: Console) -> Iterator[Text]:
@@ -80,14 +95,28 @@ def _wrapped(fields: Fields, width: int) -> list[OutputLine]:
     return lines
 
 
+def _within(table: Table, width: int) -> list[OutputLine]:
+    """With as many of its optional columns as fit. Empty if even the others don't."""
+    for last in sorted({column.optional for column in table.columns}, reverse=True):
+        lines = table_lines(Table([column for column in table.columns if column.optional <= last]))
+        if cell_len(lines[0].parts[0]) <= width:
+            return lines
+    return []
+
+
 def _fitted(table: Table | Fields, width: int) -> list[OutputLine]:
-    """A Markdown table, or a block for each row where the terminal is too narrow for that."""
+    """For want of room optional columns go, then names get lines of their own, then rows become blocks."""
     if isinstance(table, Fields):
         return _wrapped(table, width)
-    lines = table_lines(table)
-    if cell_len(lines[0].parts[0]) <= width:
+    first = table.columns[0]
+    if lines := _within(table, width):
         return lines
-    lines, (first, *others) = [], table.columns
+    if first.kind == "text" and any(column.optional for column in table.columns):
+        indented = [Column("", [""] * len(first.cells), "text"), *table.columns[1:]]
+        if lines := _within(Table(indented), width):
+            names = (OutputLine("", [inline(name)]) for name in first.cells)
+            return [*lines[:2], *(line for pair in zip(names, lines[2:], strict=True) for line in pair)]
+    lines, others = [], table.columns[1:]
     for row, name in enumerate(first.cells):
         lines.append(
             OutputLine("header", [inline(name if isinstance(name, Verbatim) else f"{first.heading} {name}")])

@@ -153,6 +153,14 @@ class Shard(Struct, frozen=True):
     """A digest of all the suite's names, which is the same in every job that split it alike."""
 
 
+class PackageChange(Struct, frozen=True):
+    """Its version on each side, or None where it is not installed."""
+
+    name: str
+    before: str | None
+    after: str | None
+
+
 class GateReport(Struct, frozen=True, kw_only=True):
     revision: str
     commit: str
@@ -172,6 +180,10 @@ class GateReport(Struct, frozen=True, kw_only=True):
     base_python: str | None = None
     """The baseline's interpreter. The candidate's is in `machine`."""
     shard: Shard | None = None
+    environments: tuple[str, str] | None = None
+    """What to call the baseline's and the candidate's, if the user gave two."""
+    packages: list[PackageChange] = []
+    """Those whose versions differ between the sides."""
 
     @property
     def verdict(self) -> Literal["regression", "pass", "inconclusive"]:

@@ -39,6 +39,10 @@ class FunctionChange(Struct, frozen=True, kw_only=True):
     """If it ran on one side only."""
     verdict: Literal["slower", "faster"] | None = None
     """If the interval leaves out 0, and the change is past the margin."""
+    total_change: Signed | None = None
+    """Like `change`, with the functions that it calls."""
+    cause: bool = False
+    """Whether it is the function that best explains the whole change. Its verdict may be its total's."""
 
 
 class CallStack(Struct, frozen=True):
@@ -54,13 +58,15 @@ class Profile(Struct, frozen=True, kw_only=True):
     baseline: str | None
     """None in the profile of one target."""
     functions: list[FunctionChange]
-    """The largest change first, up or down."""
+    """The cause first, if there is one, and then by the size of their own change, up or down."""
     stacks: list[CallStack] = []
     seconds: Amount
     """The baseline's time for one call, which the shares are of."""
     samples: Count
     notes: list[str] = []
     """What this profile can't show, and why."""
+    slower: bool | None = None
+    """Which way the whole went, for a pair."""
 
     def __post_init__(self) -> None:
         if any(max(stack.frames, default=0) >= len(self.functions) for stack in self.stacks):

@@ -16,6 +16,7 @@ from truecycles.results.profiles import (
     Profile,
     TurnTimes,
 )
+from truecycles.stats.causes import find_cause, total_shares
 from truecycles.stats.intervals import split
 from truecycles.stats.matching import match_places
 from truecycles.stats.ratios import Block, difference
@@ -62,8 +63,9 @@ def attribute(
     seconds: float,
     cycles: float | None,
     margin: float = 0.01,
+    ratio: float | None = None,
 ) -> Profile:
-    """`seconds` and `cycles` are the baseline's, from the timing. Each side needs two turns or more."""
+    """`ratio`, and the baseline's `seconds` and `cycles`, are the timing's. Each side needs two turns."""
     sides = [before, after or before]
     old, new = (_Spent(side, min(len(each.turns) for each in sides)) for side in sides)
     whole = max(old.seconds, 1e-15)
@@ -108,12 +110,29 @@ def attribute(
                 verdict=("slower" if change > 0 else "faster") if stands_out else None,
             )
         )
+    totals = total_shares(stacks, len(rows))
+    rows = [replace(row, total_change=b - a * bool(after)) for row, (a, b) in zip(rows, totals, strict=True)]
+    grown, drift = _whole_change(old, new, whole)
+    slower = ratio > 1 if ratio else grown > 0
+    # Where the samples show less of a change than the timing, a function can't show more.
+    sought = min(grown, ratio - 1, key=abs) if ratio and (ratio - 1) * grown > 0 else (ratio or 1 + grown) - 1
+
+    def is_clear(row: FunctionChange, was: float, now: float) -> bool:
+        sampling = math.sqrt(2 * unseen * (was + now) * max(1 - was, 0))
+        noise = math.hypot(drift * was, LAYOUT_LUCK * was, sampling, unseen)
+        return abs(now - was) > max(noise, margin) or bool(row.verdict and row.change * sought > 0)
+
+    if after and abs(sought) > margin:
+        clear = [at for at, row in enumerate(rows) if pairs[at] != (0, 0) and is_clear(row, *totals[at])]
+        if (cause := find_cause(rows, stacks, totals, clear, sought)) is not None:
+            rows[cause] = replace(rows[cause], cause=True, verdict="slower" if slower else "faster")
+    stacks = _shortened(stacks, pairs.index((_SKIPPED, _SKIPPED)))
     rows = _with_callers(rows, stacks, paired=after is not None)
     shown = {frame for frames in stacks for frame in frames}
     shown |= {
         i for i, row in enumerate(rows) if row.before or row.after or row.calls_before or row.calls_after
     }
-    order = sorted(shown, key=lambda index: (-abs(rows[index].change), index))
+    order = sorted(shown, key=lambda index: (not rows[index].cause, -abs(rows[index].change), index))
     position = {index: rank for rank, index in enumerate(order)}
     return Profile(
         baseline=baseline,
@@ -122,7 +141,15 @@ def attribute(
         seconds=seconds,
         samples=before.samples + (after.samples if after else 0),
         notes=list(dict.fromkeys(note for side in sides for note in side.notes)),
+        slower=slower if after else None,
     )
+
+
+def _whole_change(old: _Spent, new: _Spent, whole: float) -> tuple[float, float]:
+    """With half the width of its interval."""
+    times = ([math.fsum(each.values()) for each in side.stretches] for side in (old, new))
+    change, low, _ = difference([Block(x, 1, y, 1, None) for x, y in zip(*times, strict=True)], 0.95)
+    return change / whole, (change - low) / whole
 
 
 def _mean(values: Sequence[float]) -> float:
@@ -154,9 +181,13 @@ def _stacks(sides: Sequence[_Spent], pairs: Sequence[tuple[int | None, int | Non
         for frames, weight in sampled:
             if share := shares[frames[-1]] * weight / totals[frames[-1]]:
                 stacks[tuple(row[frame] for frame in frames)][number] += share
+    return stacks
+
+
+def _shortened(stacks: _Stacks, skipped: int) -> _Stacks:
     for frames in sorted(stacks, key=lambda frames: -max(stacks[frames]))[MAX_STACKS:]:
         if len(frames) > 3:
-            short = stacks[frames[0], rows[0][_SKIPPED], frames[-1]]
+            short = stacks[frames[0], skipped, frames[-1]]
             short[:] = map(sum, zip(short, stacks.pop(frames), strict=True))
     return stacks
 

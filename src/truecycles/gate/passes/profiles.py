@@ -30,7 +30,14 @@ def explain_regressions(manager: Manager, roots: tuple[Path, Path]) -> list[str]
             problems[name] = "It asks for an exact count of calls, or fails when it is sampled."
             return
         before, after = map(_from_root, sides, roots)
-        profile = attribute(before, after, baseline="baseline", seconds=cost.seconds, cycles=cost.cycles)
+        profile = attribute(
+            before,
+            after,
+            baseline="baseline",
+            seconds=cost.seconds,
+            cycles=cost.cycles,
+            ratio=findings[name].ratio,
+        )
         manager.profiles[name] = profile
         findings[name] = replace(findings[name], profile=replace(profile, stacks=[]))
 

@@ -1,25 +1,27 @@
-"""An interpreter with its packages, and the loan of what a worker needs there."""
+"""An interpreter with its packages."""
 
-import importlib.machinery
+import contextlib
 import importlib.metadata
 import os
 import re
 import shutil
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
 
 import truecycles
 from truecycles.errors import InputError
+from truecycles.results.findings import PackageChange
 from truecycles.workers.protocol import last_output
 from truecycles.workers.scratch import Scratch
 
 PACKAGE = Path(truecycles.__file__).resolve().parent
 
-_NEEDED = ("archspec", "msgspec", "pytest", "rich")
+_SEEDS = {"pip", "setuptools", "wheel"}
+_OTHER_EXTRAS = re.compile(r"""\bextra\s*==\s*["'](?!memory|report)""")
 _QUESTION = """
 import sys, sysconfig
 if sys.implementation.name != "cpython" or sys.version_info < (3, 11):
@@ -29,11 +31,15 @@ with open(sys.argv[1], "w") as file:
     json.dump({
         "python": sys.executable,
         "build": sys.version + sys.base_prefix,
+        "version": sys.version.split()[0],
         "abi": sysconfig.get_config_var("EXT_SUFFIX"),
         "free_threaded": bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
         "prefixes": [sys.prefix, sys.base_prefix],
         "site": sysconfig.get_path("platlib"),
-        "packages": [each.metadata["Name"] or "" for each in importlib.metadata.distributions()],
+        "packages": {
+            each.metadata["Name"] or "": each.version or ""
+            for each in reversed(list(importlib.metadata.distributions()))
+        },
     }, file)
 """
 
@@ -43,18 +49,23 @@ class Environment(msgspec.Struct):
     abi: str
     prefixes: list[str]
     build: str = ""
+    version: str = ""
     free_threaded: bool = False
     site: str = ""
-    packages: list[str] = []
+    packages: dict[str, str] = {}
+    """The version of each."""
     loans: list[str] = []
     """Folders for the end of PYTHONPATH."""
+
+    def __post_init__(self) -> None:
+        self.packages = {canonical(name): version for name, version in self.packages.items()}
 
     @property
     def is_ours(self) -> bool:
         return self.python == sys.executable
 
     def has(self, package: str) -> bool:
-        return _canonical(package) in map(_canonical, self.packages)
+        return canonical(package) in self.packages
 
     def variables(self) -> dict[str, str]:
         """Those that activating it would set."""
@@ -65,7 +76,24 @@ class Environment(msgspec.Struct):
 
 
 def our_environment() -> Environment:
-    return Environment(sys.executable, sysconfig.get_config_var("EXT_SUFFIX"), [sys.prefix, sys.base_prefix])
+    """With no list of its packages."""
+    abi, prefixes = sysconfig.get_config_var("EXT_SUFFIX"), [sys.prefix, sys.base_prefix]
+    return Environment(sys.executable, abi, prefixes, version=sys.version.split()[0])
+
+
+def default_environment(scratch: Scratch, folders: Iterable[Path]) -> Environment:
+    """Ours, unless it holds truecycles alone, as under uvx or pipx, and the project has one of its own."""
+    found = reversed(list(importlib.metadata.distributions()))
+    packages = {each.metadata["Name"] or "": each.version for each in found}
+    ours = msgspec.structs.replace(our_environment(), packages={canonical(n): v for n, v in packages.items()})
+    if ours.packages.keys() <= {*_SEEDS, *with_requirements(["truecycles"], _OTHER_EXTRAS.search)}:
+        homes = filter(None, [os.environ.get("VIRTUAL_ENV"), *(str(each / ".venv") for each in folders)])
+        for home in homes:
+            if os.path.realpath(home) == os.path.realpath(sys.prefix):
+                break
+            with contextlib.suppress(InputError):
+                return find_environment(scratch, home)
+    return ours
 
 
 def find_environment(scratch: Scratch, python: str) -> Environment:
@@ -85,78 +113,28 @@ def find_environment(scratch: Scratch, python: str) -> Environment:
     return environment
 
 
-def equip(scratch: Scratch, environment: Environment, folder: Path, tools: Sequence[str] = ()) -> None:
-    """Fill a new folder with links to this truecycles, and to what it needs and the environment lacks.
-
-    One with no pytest also gets this environment's plugins. Nothing is written to the environment.
-    """
-    if environment.is_ours:
-        return
-    environment.loans.append(str(folder))
-    (record := folder / f"truecycles-{truecycles.__version__}.dist-info").mkdir(parents=True)
-    (record / "METADATA").write_text(f"Name: truecycles\nVersion: {truecycles.__version__}\n")
-    points = importlib.metadata.entry_points(group="pytest11")
-    own = "".join(f"{point.name} = {point.value}\n" for point in points.select(name="truecycles"))
-    (record / "entry_points.txt").write_text(f"[pytest11]\n{own}")
-    (folder / "truecycles").symlink_to(PACKAGE)
-    plugins = [] if environment.has("pytest") else [point.dist.name for point in points if point.dist]
-    for name in dict.fromkeys([*_NEEDED, *tools, *plugins]):
-        lacking = _lacking(environment, [name], {})
-        if name != "truecycles" and all(_can_lend(each, environment) for each in lacking.values()):
-            for each in lacking.values():
-                for top in {file.parts[0] for file in each.files or ()} - {"..", "__pycache__"}:
-                    if not os.path.lexists(folder / top):
-                        (folder / top).symlink_to(str(each.locate_file(top)))
-        elif name in (*_NEEDED, *tools):  # compiled for another version of Python
-            wanted, log = f"{name}=={importlib.metadata.version(name)}", folder.with_suffix(".log")
-            if run_pip(scratch, environment, ["install", "--target", str(folder), wanted], log, folder):
-                raise InputError(
-                    f"{environment.python} needs {name}, so install it there:\n{last_output(log)}"
-                )
+def changed_packages(old: Environment, new: Environment, but: Iterable[str]) -> list[PackageChange]:
+    names = (old.packages.keys() | new.packages.keys()) - {*_SEEDS, "truecycles", *map(canonical, but)}
+    changes = (PackageChange(name, old.packages.get(name), new.packages.get(name)) for name in sorted(names))
+    return sorted((c for c in changes if c.before != c.after), key=lambda c: not (c.before and c.after))
 
 
-def run_pip(
-    scratch: Scratch,
-    environment: Environment,
-    words: list[str],
-    log: Path,
-    folder: Path,
-    amend: Callable[[dict[str, str]], dict[str, str]] = dict,
-) -> int:
-    """The environment's own pip, or else ours. `amend` has the last word on its variables."""
-    own = environment.has("pip") or not has_pip()
-    command = [environment.python if own else sys.executable, "-P", "-m", "pip"]
-    command += [*([] if own else ["--python", environment.python]), "--disable-pip-version-check", *words]
-    (temporary := scratch.folder / "tmp").mkdir(exist_ok=True)
-    variables = os.environ | environment.variables() | {"TMPDIR": str(temporary), "PIP_USER": "0"}
-    variables.pop("PYTHONPATH", None)  # pip would take what it finds there for installed
-    return scratch.run(command, log, cwd=folder, env=amend(variables))
-
-
-def has_pip() -> bool:
-    """Asking every finder would switch off setuptools' copy of distutils in this process."""
-    return bool(importlib.machinery.PathFinder.find_spec("pip"))
-
-
-def _lacking(
-    environment: Environment, names: Iterable[str], found: dict[str, importlib.metadata.Distribution]
+def with_requirements(
+    names: Iterable[str], skips: Callable[[str], object], path: list[str] | None = None
 ) -> dict[str, importlib.metadata.Distribution]:
-    """Our distributions of these names and of their requirements, but for those that it has."""
-    for name in map(_canonical, names):
-        if name not in found and not environment.has(name):
-            for each in list(importlib.metadata.distributions(name=name))[:1]:
+    """The distributions of these names, and of what they need. `skips` gets each line of requirement."""
+    found, waiting = dict[str, importlib.metadata.Distribution](), list(names)
+    for line in waiting:  # it grows
+        if (name := requirement_name(line)) not in found and not skips(line):
+            for each in list(importlib.metadata.distributions(name=name, path=path or sys.path))[:1]:
                 found[name] = each
-                required = [line for line in each.requires or () if not re.search(r"\bextra\s*==", line)]
-                _lacking(environment, [re.split(r"[^\w.-]", line)[0] for line in required], found)
+                waiting += each.requires or ()
     return found
 
 
-def _can_lend(distribution: importlib.metadata.Distribution, environment: Environment) -> bool:
-    names = [file.name for file in distribution.files or () if file.parts[0] != ".."]
-    compiled = [name for name in names if name.endswith(our_environment().abi)]
-    editable = '"editable": true' in (distribution.read_text("direct_url.json") or "")
-    return bool(names) and not editable and all(name.endswith(environment.abi) for name in compiled)
+def requirement_name(line: str) -> str:
+    return canonical(re.split(r"[^\w.-]", line)[0])
 
 
-def _canonical(name: str) -> str:
+def canonical(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name).lower()

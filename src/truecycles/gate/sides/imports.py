@@ -86,7 +86,7 @@ class OwnTree:
         if not place or "site-packages" in place or place.startswith(self._library):
             return None
         path = os.path.realpath(place)
-        if any(is_within(path, folder) for folder in self._environments):
+        if "site-packages" in path or any(is_within(path, folder) for folder in self._environments):
             return None
         return next((self.root + path[len(f) :] for f in self._foreign if is_within(path, f)), None)
 

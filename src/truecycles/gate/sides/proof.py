@@ -7,9 +7,10 @@ from truecycles.errors import InputError
 from truecycles.gate.messages import Brief, Loaded
 from truecycles.gate.sides import large_files, layout
 from truecycles.gate.sides.binaries import is_machine_code
-from truecycles.gate.sides.building import GateSide, SideBuilder
+from truecycles.gate.sides.building import SideBuilder
 from truecycles.gate.sides.imports import is_library, is_within
 from truecycles.gate.sides.inputs import COMPILED
+from truecycles.gate.sides.side import GateSide
 from truecycles.gate.sides.trees import vendored_copies
 
 

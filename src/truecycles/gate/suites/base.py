@@ -29,6 +29,11 @@ class BenchmarkSuite(ABC):
         """Whether the measured code runs outside the worker, which then needs neither memray nor Valgrind."""
         return self.whole or self.native
 
+    @property
+    def tools(self) -> list[str]:
+        """The packages that a worker needs."""
+        return ["memray"] * (self.request.memory is not None and not self.has_programs)
+
     @abstractmethod
     def claims(self) -> bool:
         """Whether the request is for this kind."""

@@ -1,7 +1,7 @@
 """What `bisect` found, as a document."""
 
 from truecycles.report.content.figures import listed
-from truecycles.report.content.gate import gate_document
+from truecycles.report.content.gate import gate_comment, gate_document
 from truecycles.report.document import Column, Document, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import Bisection, BisectStep
 from truecycles.text import short_name
@@ -16,11 +16,11 @@ _NO_SEARCH = {
 def bisection_document(found: Bisection, fold: bool) -> Document:
     if found.outcome in _NO_SEARCH:
         ending = Note("conclusion", Ruling("No commit is named"), f": {_NO_SEARCH[found.outcome]}")
-        return [*gate_document(found.gate, fold=fold), ending]
+        return [*(gate_comment if fold else gate_document)(found.gate), ending]
     steps = found.steps
     columns = [
         Column("commit", [Verbatim(step.commit[:8]) for step in steps], "text"),
-        Column("subject", [_subject(found, step.commit) for step in steps], "text"),
+        Column("subject", [_subject(found, step.commit) for step in steps], "text", optional=1),
         Column("against", [Verbatim(step.against[:8]) for step in steps], "text"),
         Column(f"{found.gate.metric} change", list(map(_amount, steps))),
         Column("95% interval", list(map(_interval, steps))),
@@ -37,10 +37,10 @@ def bisection_document(found: Bisection, fold: bool) -> Document:
         document.append(
             Note("finding", "Also slower, and not followed: ", *names, ". Choose one with `-- -k`.")
         )
-    document.append(Note("conclusion", *_conclusion(found)))
+    document.append(Note("footnote", f"The search took {found.seconds:g} s."))
     if not found.culprit:
         document += [Note("finding", Verbatim(c[:8]), " ", _subject(found, c)) for c in found.candidates]
-    return [*document, Note("footnote", f"The search took {found.seconds:g} s.")]
+    return [*document, Note("conclusion", *_conclusion(found))]
 
 
 def _conclusion(found: Bisection) -> list[str]:
@@ -50,8 +50,8 @@ def _conclusion(found: Bisection) -> list[str]:
         return [Ruling("Found"), ": ", *commit, " slowed ", name, f" by {_change(found.own)}, of {whole}."]
     count = len(found.candidates)
     where = {
-        "spread": f"It is spread over several commits, mostly among these {count}:",
-        "skipped": f"It came with one of these {count} commits, of which only the last could be measured:",
+        "spread": f"It is spread over several commits, mostly among the {count} listed.",
+        "skipped": f"It came with one of the {count} listed, of which only the last could be measured.",
     }
     return [Ruling("No single commit"), ": ", name, f" slowed by {whole}. {where[found.outcome]}"]
 

@@ -1,6 +1,6 @@
 """The gate's report as a document."""
 
-import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from truecycles.report.content.conditions import Phrases, RowConditions, both_sides, phrases
@@ -8,43 +8,87 @@ from truecycles.report.content.figures import (
     change_columns,
     interfered,
     labels,
-    listed,
     threads_differ,
     typical_notes,
     warning_note,
 )
-from truecycles.report.content.memory import growth_blocks, growth_columns, growth_text
+from truecycles.report.content.gate_summary import (
+    MOST_NAMED,
+    counted,
+    percent,
+    some,
+    summary_notes,
+    verdict_note,
+)
+from truecycles.report.content.memory import growth_blocks, growth_columns
 from truecycles.report.content.profiles import profile_blocks
 from truecycles.report.content.simulated import left_out, simulated_changes
-from truecycles.report.document import Block, Column, Document, Listing, Note, Ruling, Table, Verbatim
+from truecycles.report.document import Block, Column, Document, Folded, Listing, Note, Ruling, Table, Verbatim
 from truecycles.results.findings import Finding, GateReport
 from truecycles.results.records import Caveat
+from truecycles.text import short_name
 from truecycles.units import format_count, format_ratio, format_seconds
 
-_INTERVALS = (
-    'The intervals hold together with 95% confidence; "resolves" is the smallest change visible here.'
-)
-_FEWEST_TO_GROUP = 4
-_MOST_NAMED = 5
+_SIDES = ("before", "now")
+_MOST_ROWS = 15
 
 
-def gate_document(report: GateReport, *, fold: bool = False) -> Document:
-    """With `fold`, the unchanged benchmarks get a table of their own, which a reader has to open."""
+def gate_document(report: GateReport) -> Document:
+    """For a terminal, whose reader starts at the end."""
+    names = _names(report)
+    return [
+        *_method(report),
+        *_table(report, names, _every(report)),
+        *_details(report, names),
+        *summary_notes(report, names, problems=False),
+        verdict_note(report),
+    ]
+
+
+def gate_comment(report: GateReport) -> Document:
+    """For a pull request: the verdict, the rows that changed and the likely cause, with the rest folded."""
+    names, findings = _names(report), report.findings
+    changed = [at for at, f in enumerate(findings) if f.verdict != "pass" or f.improved]
+    details = _details(report, names)
+    counts = Counter(block.role for block in details if isinstance(block, Note))
+    parts = [(counts["warning"], "warning"), (counts["finding"], "note")]
+    parts.append((sum(bool(finding.profile) for finding in findings), "profile"))
+    said = ", ".join(counted(count, noun) for count, noun in parts if count)
+    more = len(changed) - _MOST_ROWS
+    return [
+        verdict_note(report),
+        *_table(report, names, changed[:_MOST_ROWS], brief=True),
+        *[Note("finding", f"{more} more rows are folded below.")] * (more > 0),
+        *summary_notes(report, names, problems=True),
+        *[Folded(said.capitalize() or "Details", details)] * bool(details),
+        Folded(
+            f"All figures, for {counted(len(findings), 'benchmark')}",
+            [*_method(report), *_table(report, names, _every(report))],
+        ),
+    ]
+
+
+def _names(report: GateReport) -> list[Verbatim]:
+    whole = [finding.name for finding in report.findings]
+    return labels([name.partition("::")[2] or name for name in whole], whole, 96)
+
+
+def _every(report: GateReport) -> range:
+    return range(len(report.findings))
+
+
+def _table(
+    report: GateReport, names: Sequence[Verbatim], rows: Sequence[int], brief: bool = False
+) -> Document:
+    findings = [report.findings[at] for at in rows]
+    columns = [Column("benchmark", [names[at] for at in rows], "text"), *_columns(report, findings)]
+    kept = [column for column in columns if not (brief and column.optional)]
+    return [Table(kept, findings, report.threshold)] if rows else []
+
+
+def _details(report: GateReport, names: Sequence[Verbatim]) -> Document:
     findings = report.findings
-    whole = [finding.name for finding in findings]
-    names = labels([name.partition("::")[2] or name for name in whole], whole, 100)
-    rows = list(map(_phrases, findings))
-    conditions = RowConditions([row for row in rows if row])
-    columns = [Column("benchmark", names, "text"), *_columns(report), *conditions.columns(rows)]
-    document: Document = []
-    for folded in False, True:
-        kept = [
-            i for i, f in enumerate(findings) if (fold and f.verdict == "pass" and not f.improved) == folded
-        ]
-        part = [column._replace(cells=[column.cells[i] for i in kept]) for column in columns]
-        summary = f"{len(kept)} unchanged" if folded else ""
-        document += [Table(part, [findings[i] for i in kept], report.threshold, summary)] if kept else []
-    document += [
+    return [
         *_problems(names, findings),
         *_first_calls(names, findings),
         *_imports(names, findings),
@@ -52,36 +96,61 @@ def gate_document(report: GateReport, *, fold: bool = False) -> Document:
         *simulated_changes(names, [finding.simulated for finding in findings]),
         *(_same_work(names, findings) if report.metric != "instructions" else ()),
         *typical_notes(names, findings),
+        *_conditions(names, report),
         *_warnings(names, findings),
         *(Note("finding", note) for note in report.notes),
         *[Note("finding", f"This is shard {s.number} of {s.count}.") for s in [report.shard] if s],
+        *_packages(report),
         *_profiles(names, findings),
-        Note(
-            "conclusion",
-            Ruling(report.verdict.capitalize()),
-            *_conclusion(names, report),
-            *_gains(names, report),
-        ),
     ]
-    if machine := report.machine:
-        figures = conditions.sentence("Mean time and core cycles", report.cycles)
-        python = " against ".join(filter(None, dict.fromkeys([machine.python, report.base_python])))
-        method = [
-            _INTERVALS,
-            f"{figures} The gate took {report.seconds:g} s.",
-            f"{machine.processor_name}, {python}, {machine.system}.",
-        ]
-        if any(finding.simulated for finding in findings):
-            runs = any(finding.after and finding.after.unit == "run" for finding in findings)
-            role = "decide the verdicts" if report.metric == "instructions" else "decide no verdict"
-            method.append(f"Simulated instructions are Valgrind's, and {role}. {left_out(programs=runs)}")
-        document += [Note("footnote", line) for line in method]
-    return document
+
+
+def _method(report: GateReport) -> Document:
+    if not (machine := report.machine):
+        return []
+    conditions = RowConditions([row for row in map(_phrases, report.findings) if row])
+    python = " against ".join(filter(None, dict.fromkeys([machine.python, report.base_python])))
+    lines = [
+        f"{machine.processor_name}, {python}, {machine.system}. The gate took {report.seconds:g} s.",
+        conditions.sentence("Mean time and core cycles", report.cycles),
+        "The intervals hold together with 95% confidence.",
+    ]
+    if any(finding.simulated for finding in report.findings):
+        runs = any(finding.after and finding.after.unit == "run" for finding in report.findings)
+        role = "decide the verdicts" if report.metric == "instructions" else "decide no verdict"
+        lines.append(f"Simulated instructions are Valgrind's, and {role}. {left_out(programs=runs)}")
+    return [Note("footnote", line) for line in lines]
+
+
+def _conditions(names: Sequence[Verbatim], report: GateReport) -> Iterator[Note]:
+    """Those that not all the rows share."""
+    rows = list(map(_phrases, report.findings))
+    common, having = RowConditions([row for row in rows if row]).common, dict[str, list[Verbatim]]()
+    for name, row in zip(names, rows, strict=True):
+        for topic, phrase in row.items():
+            if phrase and topic not in common:
+                having.setdefault(phrase, []).append(name)
+    for phrase, own in having.items():
+        yield Note("finding", f"{phrase[0].upper()}{phrase[1:]}: ", *some(own), ".")
+
+
+def _packages(report: GateReport) -> Iterator[Block]:
+    if len(changes := report.packages) > MOST_NAMED:
+        before, after = report.environments or _SIDES
+        yield Note("heading", "Packages that differ:")
+        yield Table(
+            [
+                Column("package", [Verbatim(change.name) for change in changes], "text"),
+                Column(before, [change.before or "absent" for change in changes], "text"),
+                Column(after, [change.after or "absent" for change in changes], "text"),
+            ]
+        )
 
 
 def _profiles(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Block]:
     for name, finding in zip(names, findings, strict=True):
-        yield from profile_blocks(finding.profile, name, rows=(3, 6)) if finding.profile else ()
+        if finding.profile:
+            yield from profile_blocks(finding.profile, name, rows=(3, 5), headed=False)
 
 
 def _phrases(finding: Finding) -> Phrases:
@@ -91,28 +160,30 @@ def _phrases(finding: Finding) -> Phrases:
         phrases(per=c.per, gc=c.gc, shared_core=c.shared_core, unit=c.unit)
         for c in (finding.before, finding.after)
     )
-    return both_sides(before, after, ("before", "now"))
+    return both_sides(before, after, _SIDES)
 
 
-def _columns(report: GateReport) -> Iterator[Column]:
-    findings = report.findings
-    sides = {"before": [f.before for f in findings], "now": [f.after for f in findings]}
-    quantities = [("time", "seconds", format_seconds), ("cycles", "cycles", format_count)]
-    if any(cost and threads_differ(cost.cycles, cost.all_cycles) for cost in sides["before"] + sides["now"]):
-        quantities.append(("all threads", "all_cycles", format_count))
-    for heading, field, text in quantities:
-        for side, costs in sides.items():
-            yield Column(f"{heading} {side}", [text(getattr(cost, field)) if cost else "" for cost in costs])
+def _columns(report: GateReport, findings: Sequence[Finding]) -> Iterator[Column]:
+    costs = [f.before for f in findings], [f.after for f in findings]
+    quantities = [("", "seconds", format_seconds, 0, 0), ("cycles ", "cycles", format_count, 2, 1)]
+    if any(cost and threads_differ(cost.cycles, cost.all_cycles) for side in costs for cost in side):
+        quantities.append(("all threads ", "all_cycles", format_count, 3, 3))
+    for heading, field, text, *ranks in quantities:
+        for side, its, rank in zip(report.environments or _SIDES, costs, ranks, strict=True):
+            cells = [text(getattr(cost, field)) if cost else "" for cost in its]
+            yield Column(heading + short_name(side, 30), cells, optional=rank)
     lacking = "n/a" if report.metric == "instructions" else "too small"
     absent = ["" if not f.before else "n/a" if interfered(f.warnings) else lacking for f in findings]
     yield from change_columns(findings, absent, "interval", report.metric)
-    yield Column("resolves", ["" if f.resolution is None else f"{f.resolution:.2%}" for f in findings])
-    yield Column("pairs", [str(f.pairs) if f.before else "" for f in findings])
+    yield Column(
+        "resolves", ["" if f.resolution is None else f"{f.resolution:.2%}" for f in findings], optional=6
+    )
+    yield Column("pairs", [str(f.pairs) if f.before else "" for f in findings], optional=4)
     if any(finding.pairing for finding in findings):
-        yield Column("pairing", [finding.pairing or "" for finding in findings], "text")
-    yield from growth_columns(findings)
+        yield Column("pairing", [finding.pairing or "" for finding in findings], "text", optional=5)
+    yield from (column._replace(optional=1) for column in growth_columns(findings))
     own = [
-        "" if f.threshold in (None, report.threshold) else f" at {_percent(f.threshold or 0)}"
+        "" if f.threshold in (None, report.threshold) else f" at {percent(f.threshold or 0)}"
         for f in findings
     ]
     verdicts = [
@@ -123,14 +194,14 @@ def _columns(report: GateReport) -> Iterator[Column]:
 
 def _problems(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Block]:
     """Each problem once, after the benchmarks that have it."""
-    having: dict[str, list[list[str]]] = {}
+    having: dict[str, list[Verbatim]] = {}
     for name, finding in zip(names, findings, strict=True):
         if problem := finding.problem:
             brief = problem.partition("\n")[0].replace(":", ".") if finding.verdict == "new" else problem
-            having.setdefault(brief, []).append([name])
+            having.setdefault(brief, []).append(name)
     for problem, subjects in having.items():
         headline, _, details = problem.partition("\n")
-        yield Note("finding", *listed(subjects), f": {headline}")
+        yield Note("finding", *some(subjects), f": {headline}")
         if details:
             yield Listing(details)
 
@@ -169,83 +240,12 @@ def _imports(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator
 
 
 def _warnings(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterator[Note]:
-    """One that many benchmarks have is given once."""
+    """Each kind is given once, in the words of its first benchmark."""
     having: dict[str, list[tuple[Verbatim, Caveat]]] = {}
     for name, finding in zip(names, findings, strict=True):
         for warning in finding.warnings:
             having.setdefault(warning.code, []).append((name, warning))
     for (name, warning), *others in having.values():
-        if 1 + len(others) < _FEWEST_TO_GROUP:
-            yield from (warning_note(own, its) for its, own in [(name, warning), *others])
-        else:
-            note = warning_note(warning, name)
-            note.parts += [" Likewise ", *listed([its] for its, _ in others), "."]
-            yield note
-
-
-def _conclusion(names: Sequence[Verbatim], report: GateReport) -> list[str]:
-    against = Verbatim(report.revision), f" ({report.commit[:7]})"
-    where = [" at ", Verbatim(report.candidate)] if report.candidate else []
-    threshold = f"the threshold of {_percent(report.threshold)}"
-    threshold += f" in {report.metric}" * (report.metric != "time")
-    limits = [finding.memory.threshold for finding in report.findings if finding.memory]
-    threshold += f" ({_percent(limits[0])} for memory)" if limits else ""
-    if not report.findings:
-        return [": this shard has no benchmarks."]
-    if all(finding.verdict == "new" for finding in report.findings):
-        return [": every benchmark", *where, " is new, so none was compared with ", *against, "."]
-    if report.verdict == "pass":
-        worse = " is slower or takes more memory than at " if limits else " is slower than at "
-        return [": no benchmark", *where, worse, *against, f" by {threshold}."]
-    if report.verdict == "regression":
-        slower = [(n, f) for n, f in zip(names, report.findings, strict=True) if f.verdict == "regression"]
-        return [
-            *where,
-            " against ",
-            *against,
-            f", past {threshold}: ",
-            *_with_ratios(slower, report.metric),
-            ".",
-        ]
-    unclear = [finding for finding in report.findings if finding.verdict not in ("pass", "new")]
-    advice = _what_would_decide(unclear, report)
-    advice += " --allow lets that through." * report.accepted
-    count = f"{len(unclear)} of {len(report.findings)} benchmarks"
-    return [f": {count}", *where, " could not be cleared against ", *against, f" at {threshold}.{advice}"]
-
-
-def _what_would_decide(unclear: Sequence[Finding], report: GateReport) -> str:
-    if not (close := [finding for finding in unclear if finding.passes_at]):
-        return ""
-    seconds = report.seconds + sum(finding.seconds_to_decide or 0 for finding in close)
-    rounded = math.ceil(seconds / (unit := 10 ** max(int(math.log10(seconds + 1)) - 1, 0))) * unit
-    threshold = math.ceil(1000 * max(finding.passes_at or 0 for finding in close)) / 1000
-    lower = f", and --threshold {_percent(threshold)} would have passed" if threshold < 1 else ""
-    return f" About --budget {rounded} should decide {'it' if len(close) == 1 else 'them'}{lower}."
-
-
-def _gains(names: Sequence[Verbatim], report: GateReport) -> list[str]:
-    faster = [
-        (name, finding) for name, finding in zip(names, report.findings, strict=True) if finding.improved
-    ]
-    parts = [" Improved: ", *_with_ratios(faster[:_MOST_NAMED], report.metric)] if faster else []
-    parts += [f" and {len(faster) - _MOST_NAMED} more." if len(faster) > _MOST_NAMED else "."] * bool(faster)
-    count = sum(bool(finding.ratio) for finding in report.findings)
-    if count > 1 and (mean := report.geometric_mean):
-        parts.append(f" Geometric mean of {count} benchmarks: {format_ratio(mean)}.")
-    return parts
-
-
-def _with_ratios(named: Sequence[tuple[Verbatim, Finding]], metric: str) -> list[str]:
-    def amount(finding: Finding) -> str:
-        which = "" if finding.decisive is finding else " in its first call"
-        timed = f"{format_ratio(ratio)}{which}" if (ratio := finding.decisive.ratio) else ""
-        grown = growth_text(finding.memory) if finding.memory else ""
-        amounts = f" in {metric}, ".join(filter(None, [timed, grown]))
-        return f" ({amounts})" if amounts else ""
-
-    return listed([name, amount(finding)] for name, finding in named)
-
-
-def _percent(fraction: float) -> str:
-    return f"{fraction * 100:g}%"
+        note = warning_note(warning, name)
+        note.parts += [" Likewise ", *some([its for its, _ in others]), "."] if others else []
+        yield note

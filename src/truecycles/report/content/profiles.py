@@ -24,12 +24,14 @@ def profiles_of(results: Sequence[Result]) -> Document:
     return [block for name, r in named if r.profile for block in profile_blocks(r.profile, name)]
 
 
-def profile_blocks(profile: Profile, name: Verbatim, *, rows: tuple[int, int] = _ROWS) -> Document:
+def profile_blocks(
+    profile: Profile, name: Verbatim, *, rows: tuple[int, int] = _ROWS, headed: bool = True
+) -> Document:
     paired, functions = profile.baseline is not None, _listed(profile, rows)
     heading = "Change in each function's own time, for " if paired else "Each function's own time, in "
     document: Document = [Note("heading", heading, name, ":"), Table(list(_columns(functions, paired)))]
-    if paired:
-        document.append(Note("finding", *_summary(profile)))
+    if paired and headed:
+        document.append(Note("finding", *headline(profile)))
     document += [Note("finding", note) for note in profile.notes]
     whole = "the baseline's time" if paired else "the whole time"
     method = f"Shares of {whole}, from {profile.samples:,} samples."
@@ -47,6 +49,7 @@ def profile_lines(profile: Profile) -> list[str]:
     paired = profile.baseline is not None
     return [
         f"{_share(f.change, paired)} ({_interval(f, paired)}) {short_name(f.name)} {_where(f)}".rstrip()
+        + f"; {_share(f.total_change or 0, True)} with its callees" * f.cause
         for f in _listed(profile, (3, 5))
     ]
 
@@ -62,11 +65,19 @@ def _listed(profile: Profile, rows: tuple[int, int]) -> list[FunctionChange]:
 
 def _columns(functions: Sequence[FunctionChange], paired: bool) -> Iterator[Column]:
     yield Column("function", [Verbatim(short_name(f.name)) for f in functions], "text")
-    yield Column("where", [Verbatim(where) if (where := _where(f)) else "" for f in functions], "text")
+    yield Column(
+        "where", [Verbatim(where) if (where := _where(f)) else "" for f in functions], "text", optional=1
+    )
     yield Column("change" if paired else "share", [_share(f.change, paired) for f in functions])
-    yield Column("interval", [_interval(f, paired) for f in functions])
+    yield Column("interval", [_interval(f, paired) for f in functions], optional=2)
+    if any(abs((f.total_change or f.change) - f.change) >= _SMALLEST_SHARE for f in functions):
+        yield Column("with callees", [_share(f.total_change or f.change, paired) for f in functions])
     signs = ["+" * (paired and (f.cycles or 0) > 0) for f in functions]
-    yield Column("cycles", [sign + format_count(f.cycles) for sign, f in zip(signs, functions, strict=True)])
+    yield Column(
+        "cycles",
+        [sign + format_count(f.cycles) for sign, f in zip(signs, functions, strict=True)],
+        optional=3,
+    )
     yield Column("calls", [_calls(f) for f in functions])
     if paired and any(f.verdict or f.only for f in functions):
         words = [" and ".join(filter(None, [f.verdict, f.only])) for f in functions]
@@ -100,11 +111,15 @@ def _where(f: FunctionChange) -> str:
     return f"in {short_name(f.caller, 40)}, {place}" if f.caller and f.kind == "c" else place
 
 
-def _summary(profile: Profile) -> list[str]:
-    """Tells more calls from slower ones."""
-    if not (f := next((each for each in profile.functions if each.verdict), None)):
+def headline(profile: Profile, *, slower: bool | None = None) -> list[str]:
+    """Only a function that went the way of the whole is named. It tells more calls from slower ones."""
+    guess = sum(each.change for each in profile.functions) > 0
+    way = "slower" if next(x for x in (slower, profile.slower, guess) if x is not None) else "faster"
+    if not (f := next((each for each in profile.functions if each.verdict == way), None)):
         return ["No function's change stands out from the noise."]
-    text = f" accounts for {_share(f.change, True)}"
+    change = f.total_change if f.cause and f.total_change else f.change
+    below = abs(f.change) < abs(change) / 2
+    text = f" accounts for {_share(change, True)}" + " with its callees" * below
     if f.only:
         text += f": it is {'new' if f.only == 'new' else 'not called any more'}"
     elif f.calls_before and f.calls_after and f.calls_before != f.calls_after:
@@ -112,7 +127,8 @@ def _summary(profile: Profile) -> list[str]:
     elif f.calls_before and f.calls_after:
         text += f": it is called as often as before, and each call is {f.verdict}"
     under = [", most of all under ", Verbatim(short_name(f.caller)), ","] if f.caller else []
-    return [Verbatim(short_name(f.name)), *under, text + "."]
+    where = [" in ", Verbatim(_where(f))] if f.kind == "python" and f.file else []
+    return [Verbatim(short_name(f.name)), *(under or where), text + "."]
 
 
 @dataclass

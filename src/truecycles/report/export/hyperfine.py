@@ -72,7 +72,9 @@ def _markdown(entries: Sequence[Entry]) -> str:
         *(Column(f"{end.title()} [{unit}]", [time(each[end]) for each in entries]) for end in ("min", "max")),
         Column("Relative", list(map(relative, entries))),
     ]
-    rows = [[inline(cell).replace("|", r"\|") for cell in (heading, *cells)] for heading, cells, _ in columns]
+    rows = [
+        [inline(cell).replace("|", r"\|") for cell in (heading, *cells)] for heading, cells, *_ in columns
+    ]
     heading, *lines = (f"| {' | '.join(row)} |\n" for row in zip(*rows, strict=True))
     return "".join([heading, "|:---|---:|---:|---:|---:|\n", *lines])
 

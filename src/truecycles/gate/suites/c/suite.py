@@ -5,10 +5,10 @@ from pathlib import Path
 
 from truecycles.errors import InputError
 from truecycles.gate.messages import Collected, Loaded
-from truecycles.gate.sides.building import GateSide
 from truecycles.gate.sides.imports import is_library, is_within
 from truecycles.gate.sides.inputs import data_files
 from truecycles.gate.sides.proof import Proof, listed
+from truecycles.gate.sides.side import GateSide
 from truecycles.gate.sides.trees import Revision, Tree
 from truecycles.gate.suites.base import BenchmarkSuite
 from truecycles.gate.suites.c.files import parse_arguments

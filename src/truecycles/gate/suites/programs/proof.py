@@ -7,10 +7,11 @@ from pathlib import Path
 from truecycles.errors import InputError
 from truecycles.gate.messages import Brief, Loaded
 from truecycles.gate.sides.binaries import is_machine_code
-from truecycles.gate.sides.building import GateSide, SideBuilder
+from truecycles.gate.sides.building import SideBuilder
 from truecycles.gate.sides.imports import is_library, is_within
 from truecycles.gate.sides.inputs import COMPILED, files_at, is_code, named_places
 from truecycles.gate.sides.proof import listed
+from truecycles.gate.sides.side import GateSide
 from truecycles.gate.suites.pytest.proof import ImportProof
 
 

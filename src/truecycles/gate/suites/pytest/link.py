@@ -20,6 +20,8 @@ class GateLink(NamedTuple):
 
 
 LINK = pytest.StashKey[GateLink]()
+TIMES_TESTS = pytest.StashKey[bool]()
+"""In the configuration's stash: whether ordinary tests are benchmarks too."""
 MEMORY_ONLY = pytest.StashKey[bool]()
 """In the stash of an item that is about memory, and not time."""
 

@@ -16,11 +16,12 @@ from urllib.parse import unquote, urlparse
 from truecycles.errors import InputError
 from truecycles.gate.messages import Brief, Loaded
 from truecycles.gate.sides import git
-from truecycles.gate.sides.building import GateSide, SideBuilder
+from truecycles.gate.sides.building import SideBuilder
 from truecycles.gate.sides.environments import PACKAGE
 from truecycles.gate.sides.imports import is_library, is_within
 from truecycles.gate.sides.inputs import COMPILED
 from truecycles.gate.sides.proof import Proof, listed
+from truecycles.gate.sides.side import GateSide
 from truecycles.gate.sides.trees import TEST_FOLDERS, vendored_copies, without_litter
 
 _PACKAGE_DEPTH = 3

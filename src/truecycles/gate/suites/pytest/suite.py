@@ -1,10 +1,9 @@
 """pytest's arguments choose the benchmarks."""
 
 import ast
-import importlib.util
+import shlex
 from pathlib import Path
 
-from truecycles.errors import InputError
 from truecycles.gate.messages import Collected
 from truecycles.gate.sides.trees import Tree, benchmark_files, vendored_copies
 from truecycles.gate.suites.base import BenchmarkSuite
@@ -16,21 +15,30 @@ class PytestSuite(BenchmarkSuite):
     collector = "pytest"
     proof = ImportProof
 
+    @property
+    def tools(self) -> list[str]:
+        return ["pytest", *super().tools]
+
     def claims(self) -> bool:
         return True
 
     def check_arguments(self) -> None:
-        if not importlib.util.find_spec("pytest"):
-            raise InputError("the gate runs pytest benchmarks, and pytest is not installed")
+        """pytest does."""
 
     def refusal(self, collected: Collected, tree: Tree) -> str | None:
         if collected.tests:
             return None
         for name, error in collected.errors.items():
-            return f"pytest could not collect {name} {tree.label}:\n{error}"
-        return (
-            "there are no benchmarks: pytest found no test that uses `benchmark`; name their files after --"
+            lacks = "No module named" in error and not self.request.install
+            remedy = "\nInstall that, or add --install for the project's own dependencies." * lacks
+            return f"pytest could not collect {name} {tree.label}:\n{error}{remedy}"
+        chosen = f" in {shlex.join(self.request.arguments)}" if self.request.arguments else ""
+        if self.request.tests or (chosen and not collected.others):
+            return f"there are no benchmarks: pytest found no test{chosen}"
+        remedy = "add --tests to time ordinary tests" + ", or name the benchmarks' files after --" * (
+            not chosen
         )
+        return f"there are no benchmarks: no test{chosen} uses `benchmark`; {remedy}"
 
     def shared_files(self, old: Tree, new: Tree, files: set[str], collected: Collected) -> set[str]:
         return benchmark_files((old, new), files, collected.configuration)

@@ -16,7 +16,14 @@ from truecycles import _core
 from truecycles.gate.messages import Brief, Collected, Finished, Loaded, Order, RunTest
 from truecycles.gate.sides.imports import OwnTree, watch_children
 from truecycles.gate.suites.memory import sample_memory
-from truecycles.gate.suites.pytest.link import LINK, MEMORY_ONLY, GateLink, is_benchmark, wants_memory
+from truecycles.gate.suites.pytest.link import (
+    LINK,
+    MEMORY_ONLY,
+    TIMES_TESTS,
+    GateLink,
+    is_benchmark,
+    wants_memory,
+)
 from truecycles.gate.suites.pytest.parameters import describe
 from truecycles.options import Options
 from truecycles.results.labels import encodable, plain
@@ -43,6 +50,7 @@ _OVERRIDES = {
     "benchmark_skip": False,
     "benchmark_enable": True,
 }
+_FOR_TESTS = {"benchmark_only": False}
 
 
 class GateWorker:
@@ -63,13 +71,14 @@ class GateWorker:
         """Plugins have loaded, conftest files have not, and coverage is about to start."""
         early_config.known_args_namespace.no_cov = True
         early_config.stash[LINK] = self._link
+        early_config.stash[TIMES_TESTS] = self._brief.tests
         self._list_plugins(early_config)
         yield
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_cmdline_main(self, config: pytest.Config) -> Any:
         """Undo what a project's `addopts` asks of its ordinary test runs."""
-        for name, value in _OVERRIDES.items():
+        for name, value in (_OVERRIDES | _FOR_TESTS if self._brief.tests else _OVERRIDES).items():
             if hasattr(config.option, name):
                 setattr(config.option, name, value)
         yield
@@ -94,7 +103,7 @@ class GateWorker:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool:
-        items = {encodable(item.nodeid): item for item in session.items if is_benchmark(item)}
+        items = {encodable(it.nodeid): it for it in session.items if self._brief.tests or is_benchmark(it)}
         for former, name in self._brief.aliases.items():
             if former in items and name not in items:
                 items[name] = items.pop(former)
@@ -103,6 +112,7 @@ class GateWorker:
         configuration = self._relative(path) if (path := session.config.inipath) else None
         values = {test: describe(it.callspec.params) for test, it in items.items() if hasattr(it, "callspec")}
         collected = Collected(files, self._errors, configuration, self._plugins, self._loaded(), values)
+        collected.others = len(session.items) - len(items)
         order = self._parent.ask(collected)
         while isinstance(order, RunTest):
             item, following = items[order.test], items.get(order.following or "")
@@ -169,6 +179,7 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     if not _core.under_valgrind():
         stir_heap()
     arguments = ["-p", "truecycles", "--truecycles", "--assert=plain", "--tb=short", "-qq", "--color=no"]
+    arguments += ["-o", "tmp_path_retention_policy=failed"] * brief.tests  # each call has a folder
     arguments += ["--basetemp", f"{brief.log}.tmp", *brief.arguments]
     status = pytest.main(arguments, plugins=[GateWorker(Parent(pipes), brief, tree)])
     # The gate is waiting, and taking the interpreter apart would be most of the time left.
