@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 from rich.cells import cell_len
@@ -53,7 +54,7 @@ def write(document: Document, limit: float = math.inf) -> str:
 
 def _text(document: Document, room: float) -> str:
     lines, previous = list[str](), ""
-    for role, parts in lay_out(document, _escaped, _tabulate):
+    for role, parts in lay_out(document, _escaped, partial(_tabulate, padded=room == math.inf)):
         strong = role == "conclusion"
         line = "".join(f"**{part}**" if strong and isinstance(part, Ruling) else part for part in parts)
         if (room := room - len(line.encode()) - 1) < len(_CUT):
@@ -96,22 +97,22 @@ def inline(part: str, escape: Callable[[str], str] = str) -> str:
     return Ruling(text) if isinstance(part, Ruling) else escape(text)
 
 
-def table_lines(table: Table, escape: Callable[[str], str] = str) -> list[OutputLine]:
-    """A table that also lines up as plain text."""
+def table_lines(table: Table, escape: Callable[[str], str] = str, *, padded: bool = True) -> list[OutputLine]:
+    """If it is padded, it also lines up as plain text."""
     columns = []
     for heading, cells, kind, _ in table.columns:
         texts = [inline(cell, escape).replace("|", r"\|") for cell in (heading, *cells)]
-        width = max(2, *map(cell_len, texts))
+        width = max(2, *map(cell_len, texts)) if padded else 2
         gaps = [" " * (width - cell_len(text)) for text in texts]
-        padded = [g + t if kind == "number" else t + g for t, g in zip(texts, gaps, strict=True)]
+        filled = [g + t if kind == "number" else t + g for t, g in zip(texts, gaps, strict=True)]
         rule = f"{'-' * (width + 1)}:" if kind == "number" else f":{'-' * (width + 1)}"
-        columns.append([f" {padded[0]} ", rule, *(f" {text} " for text in padded[1:])])
+        columns.append([f" {filled[0]} ", rule, *(f" {text} " for text in filled[1:])])
     rows = enumerate(zip(*columns, strict=True))
     return [OutputLine("" if number else "header", [f"|{'|'.join(row)}|"]) for number, row in rows]
 
 
-def _tabulate(table: Table | Fields) -> list[OutputLine]:
-    return table_lines(table.as_table() if isinstance(table, Fields) else table, _escaped)
+def _tabulate(table: Table | Fields, padded: bool) -> list[OutputLine]:
+    return table_lines(table.as_table() if isinstance(table, Fields) else table, _escaped, padded=padded)
 
 
 def _escaped(text: str) -> str:

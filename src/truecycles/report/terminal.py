@@ -12,7 +12,7 @@ from rich.text import Text
 
 from truecycles.report.console import make_console
 from truecycles.report.content.records import record_document
-from truecycles.report.document import BARS, Column, Document, Fields, Ruling, Table, Verbatim
+from truecycles.report.document import BARS, Document, Fields, Ruling, Table, Verbatim
 from truecycles.report.markdown import OutputLine, inline, lay_out, table_lines
 from truecycles.results.records import Record
 
@@ -31,6 +31,7 @@ _COLOURS = {
 }
 _WIDEST_FIELDS = 110
 _NARROW = 100
+_INDENT = "    "
 _ASCII = str.maketrans("µ×" + BARS, "ux .:-=+*%#")
 
 
@@ -112,8 +113,8 @@ def _fitted(table: Table | Fields, width: int) -> list[OutputLine]:
     if lines := _within(table, width):
         return lines
     if first.kind == "text" and any(column.optional for column in table.columns):
-        indented = [Column("", [""] * len(first.cells), "text"), *table.columns[1:]]
-        if lines := _within(Table(indented), width):
+        if lines := _within(Table(table.columns[1:]), width - len(_INDENT)):
+            lines = [OutputLine(role, [_INDENT, *parts]) for role, parts in lines]
             names = (OutputLine("", [inline(name)]) for name in first.cells)
             return [*lines[:2], *(line for pair in zip(names, lines[2:], strict=True) for line in pair)]
     lines, others = [], table.columns[1:]

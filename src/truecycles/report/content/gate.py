@@ -48,7 +48,8 @@ def gate_document(report: GateReport) -> Document:
 def gate_comment(report: GateReport) -> Document:
     """For a pull request: the verdict, the rows that changed and the likely cause, with the rest folded."""
     names, findings = _names(report), report.findings
-    changed = [at for at, f in enumerate(findings) if f.verdict != "pass" or f.improved]
+    quiet = ("pass", "inconclusive") if report.verdict == "regression" else ("pass",)
+    changed = [at for at, f in enumerate(findings) if f.verdict not in quiet or f.improved]
     details = _details(report, names)
     counts = Counter(block.role for block in details if isinstance(block, Note))
     parts = [(counts["warning"], "warning"), (counts["finding"], "note")]
@@ -246,6 +247,10 @@ def _warnings(names: Sequence[Verbatim], findings: Sequence[Finding]) -> Iterato
         for warning in finding.warnings:
             having.setdefault(warning.code, []).append((name, warning))
     for (name, warning), *others in having.values():
-        note = warning_note(warning, name)
-        note.parts += [" Likewise ", *some([its for its, _ in others]), "."] if others else []
-        yield note
+        if len(others) < MOST_NAMED:
+            note = warning_note(warning, name)
+            note.parts += [" Likewise ", *some([its for its, _ in others]), "."] if others else []
+            yield note
+        else:
+            start = f"Warning ({warning.code}) for {1 + len(others):,} benchmarks, such as "
+            yield Note("warning", start, name, f": {warning.message}")

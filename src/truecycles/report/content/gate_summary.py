@@ -122,7 +122,10 @@ def _what_would_decide(report: GateReport) -> str:
     close = [
         finding for finding in report.findings if finding.passes_at and finding.verdict == "inconclusive"
     ]
-    if not close or report.verdict != "inconclusive":
+    if report.verdict == "regression":
+        count = sum(finding.verdict == "inconclusive" for finding in report.findings)
+        return f"Inconclusive: {counted(count, 'other')}." * bool(count)
+    if not close:
         return ""
     seconds = report.seconds + sum(finding.seconds_to_decide or 0 for finding in close)
     rounded = math.ceil(seconds / (unit := 10 ** max(int(math.log10(seconds + 1)) - 1, 0))) * unit

@@ -66,10 +66,10 @@ def _listed(profile: Profile, rows: tuple[int, int]) -> list[FunctionChange]:
 def _columns(functions: Sequence[FunctionChange], paired: bool) -> Iterator[Column]:
     yield Column("function", [Verbatim(short_name(f.name)) for f in functions], "text")
     yield Column(
-        "where", [Verbatim(where) if (where := _where(f)) else "" for f in functions], "text", optional=1
+        "where", [Verbatim(where) if (where := _where(f)) else "" for f in functions], "text", optional=2
     )
     yield Column("change" if paired else "share", [_share(f.change, paired) for f in functions])
-    yield Column("interval", [_interval(f, paired) for f in functions], optional=2)
+    yield Column("interval", [_interval(f, paired) for f in functions], optional=1)
     if any(abs((f.total_change or f.change) - f.change) >= _SMALLEST_SHARE for f in functions):
         yield Column("with callees", [_share(f.total_change or f.change, paired) for f in functions])
     signs = ["+" * (paired and (f.cycles or 0) > 0) for f in functions]
