@@ -2,8 +2,10 @@ import json
 import shutil
 import sys
 import venv
+import zipfile
 
 import pytest
+from support.gating import BACKEND, PYPROJECT
 
 from truecycles.cli import main
 
@@ -94,3 +96,29 @@ def judge(capfd):
         return status, json.loads(output) if output else error
 
     return judge
+
+
+@pytest.fixture
+def installable(repository):
+    repository.write("pyproject.toml", PYPROJECT)
+    repository.write("backend.py", BACKEND)
+    repository.commit()
+    return repository
+
+
+@pytest.fixture
+def publish(tmp_path, monkeypatch):
+    """Offers a wheel of one module."""
+    (tmp_path / "index").mkdir()
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "index"))
+
+    def publish(name, version, code, needs=()):
+        record = f"{name}-{version}.dist-info"
+        with zipfile.ZipFile(tmp_path / f"index/{name}-{version}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr(f"{name}.py", code)
+            metadata = f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
+            wheel.writestr(f"{record}/METADATA", metadata + "".join(f"Requires-Dist: {n}\n" for n in needs))
+            wheel.writestr(f"{record}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
+            wheel.writestr(f"{record}/RECORD", "")
+
+    return publish

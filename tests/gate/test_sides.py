@@ -6,36 +6,10 @@ import shutil
 import signal
 import subprocess
 import sys
-import zipfile
 
 import pytest
 from support.gating import BACKEND, COMPILE, PYPROJECT, add_extension, snapshot, work
 from support.waiting import is_running, wait_until
-
-
-@pytest.fixture
-def installable(repository):
-    repository.write("pyproject.toml", PYPROJECT)
-    repository.write("backend.py", BACKEND)
-    repository.commit()
-    return repository
-
-
-@pytest.fixture
-def publish(tmp_path, monkeypatch):
-    """Offers pip a wheel of one module."""
-    (tmp_path / "index").mkdir()
-    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "index"))
-
-    def publish(name, version, code):
-        record = f"{name}-{version}.dist-info"
-        with zipfile.ZipFile(tmp_path / f"index/{name}-{version}-py3-none-any.whl", "w") as wheel:
-            wheel.writestr(f"{name}.py", code)
-            wheel.writestr(f"{record}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
-            wheel.writestr(f"{record}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true")
-            wheel.writestr(f"{record}/RECORD", "")
-
-    return publish
 
 
 def test_any_two_revisions_whatever_the_working_tree_holds(repository, gate):

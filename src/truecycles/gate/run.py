@@ -54,7 +54,7 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
             Evidence(name, threshold, builder.request.metric) for name in catalogue.tests if name in own
         ]
         manager = Manager(builder, pool, catalogue, evidence)
-        notes = manager.measure() if evidence else []
+        notes = [*(manager.measure() if evidence else []), *pool.suite.left_out()]
         if builder.request.counts_instructions:
             notes += simulate_benchmarks(manager, pool, functions=builder.request.explain)
         elif builder.request.explain:

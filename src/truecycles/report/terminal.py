@@ -112,11 +112,13 @@ def _fitted(table: Table | Fields, width: int) -> list[OutputLine]:
     first = table.columns[0]
     if lines := _within(table, width):
         return lines
-    if first.kind == "text" and any(column.optional for column in table.columns):
-        if lines := _within(Table(table.columns[1:]), width - len(_INDENT)):
-            lines = [OutputLine(role, [_INDENT, *parts]) for role, parts in lines]
-            names = (OutputLine("", [inline(name)]) for name in first.cells)
-            return [*lines[:2], *(line for pair in zip(names, lines[2:], strict=True) for line in pair)]
+    figures = Table(table.columns[1:])
+    if any(column.optional for column in figures.columns) and (
+        lines := _within(figures, width - len(_INDENT))
+    ):
+        lines = [OutputLine(role, [_INDENT, *parts]) for role, parts in lines]
+        names = (OutputLine("", [inline(name)]) for name in first.cells)
+        return [*lines[:2], *(line for pair in zip(names, lines[2:], strict=True) for line in pair)]
     lines, others = [], table.columns[1:]
     for row, name in enumerate(first.cells):
         lines.append(

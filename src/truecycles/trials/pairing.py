@@ -71,6 +71,8 @@ class Pairing:
         self._helped = False
         self._exact_batch = 0.0
         """In exact-count mode, the seconds of the slowest side's."""
+        self._fixed_batch = 0.0
+        """Likewise, where a batch cannot be made shorter."""
         self._random = random.Random()
 
     @property
@@ -100,6 +102,7 @@ class Pairing:
             return self._exactly(group, paces)
         if any(pace.queues for pace in paces):
             self._helped, self._may_overlap = True, False
+        self._fixed_batch = max(pace.batch * pace.quickest * pace.fixed for pace in paces)
         alone = None if self._seen else self._long_turns(group, self._pilot, pilot=True)
         method = "long turns" if alone and self.needs_machine else self._method()
         least = max(_SHORTEST_LOOP_SECONDS * (method != "turns"), _RARE_COSTS * self._rarest)
@@ -139,7 +142,7 @@ class Pairing:
             cpus = max(seen.cpu / (seen.cost or 1) for seen in self._seen)
             if not _CPUS_TOGETHER[0] < cpus < _CPUS_TOGETHER[1]:
                 return "long turns"
-        elif max(self._longest_call, self._rarest) < _LONG_SECONDS:
+        elif max(self._longest_call, self._rarest, self._fixed_batch) < _LONG_SECONDS:
             return "turns"
         return "together" if self._may_overlap else "long turns"
 

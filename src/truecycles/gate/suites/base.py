@@ -57,6 +57,10 @@ class BenchmarkSuite(ABC):
         """Like `shared_files`, for those of the newest revision that a side needs before its build."""
         return set()
 
+    def left_out(self) -> list[str]:
+        """Notes on what the arguments name and it does not run."""
+        return []
+
     def arguments(self, tree: Tree) -> list[str]:
         """For its workers, before the user's."""
         return []

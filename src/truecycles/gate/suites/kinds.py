@@ -6,9 +6,10 @@ from truecycles.gate.request import Request
 from truecycles.gate.suites.base import BenchmarkSuite
 from truecycles.gate.suites.c.suite import CSuite
 from truecycles.gate.suites.programs.suite import ProgramSuite
+from truecycles.gate.suites.pyperf.suite import PyperfSuite
 from truecycles.gate.suites.pytest.suite import PytestSuite
 
-KINDS: tuple[type[BenchmarkSuite], ...] = (ProgramSuite, CSuite, PytestSuite)
+KINDS: tuple[type[BenchmarkSuite], ...] = (ProgramSuite, CSuite, PyperfSuite, PytestSuite)
 
 
 def suite_for(request: Request, folder: Path | None = None) -> BenchmarkSuite:

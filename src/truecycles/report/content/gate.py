@@ -83,6 +83,10 @@ def _table(
 ) -> Document:
     findings = [report.findings[at] for at in rows]
     columns = [Column("benchmark", [names[at] for at in rows], "text"), *_columns(report, findings)]
+    conditions = _conditions(report)
+    # A shared core bears on the cycles, and so may go with them.
+    optional = {"unit", "gc"} <= conditions.common.keys()
+    columns += [c._replace(optional=optional) for c in conditions.columns(list(map(_phrases, findings)))]
     kept = [column for column in columns if not (brief and column.optional)]
     return [Table(kept, findings, report.threshold)] if rows else []
 
@@ -97,7 +101,6 @@ def _details(report: GateReport, names: Sequence[Verbatim]) -> Document:
         *simulated_changes(names, [finding.simulated for finding in findings]),
         *(_same_work(names, findings) if report.metric != "instructions" else ()),
         *typical_notes(names, findings),
-        *_conditions(names, report),
         *_warnings(names, findings),
         *(Note("finding", note) for note in report.notes),
         *[Note("finding", f"This is shard {s.number} of {s.count}.") for s in [report.shard] if s],
@@ -109,11 +112,10 @@ def _details(report: GateReport, names: Sequence[Verbatim]) -> Document:
 def _method(report: GateReport) -> Document:
     if not (machine := report.machine):
         return []
-    conditions = RowConditions([row for row in map(_phrases, report.findings) if row])
     python = " against ".join(filter(None, dict.fromkeys([machine.python, report.base_python])))
     lines = [
         f"{machine.processor_name}, {python}, {machine.system}. The gate took {report.seconds:g} s.",
-        conditions.sentence("Mean time and core cycles", report.cycles),
+        _conditions(report).sentence("Mean time and core cycles", report.cycles),
         "The intervals hold together with 95% confidence.",
     ]
     if any(finding.simulated for finding in report.findings):
@@ -123,16 +125,8 @@ def _method(report: GateReport) -> Document:
     return [Note("footnote", line) for line in lines]
 
 
-def _conditions(names: Sequence[Verbatim], report: GateReport) -> Iterator[Note]:
-    """Those that not all the rows share."""
-    rows = list(map(_phrases, report.findings))
-    common, having = RowConditions([row for row in rows if row]).common, dict[str, list[Verbatim]]()
-    for name, row in zip(names, rows, strict=True):
-        for topic, phrase in row.items():
-            if phrase and topic not in common:
-                having.setdefault(phrase, []).append(name)
-    for phrase, own in having.items():
-        yield Note("finding", f"{phrase[0].upper()}{phrase[1:]}: ", *some(own), ".")
+def _conditions(report: GateReport) -> RowConditions:
+    return RowConditions([row for row in map(_phrases, report.findings) if row])
 
 
 def _packages(report: GateReport) -> Iterator[Block]:

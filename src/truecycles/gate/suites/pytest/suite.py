@@ -5,8 +5,10 @@ import shlex
 from pathlib import Path
 
 from truecycles.gate.messages import Collected
+from truecycles.gate.sides.proof import listed
 from truecycles.gate.sides.trees import Tree, benchmark_files, vendored_copies
 from truecycles.gate.suites.base import BenchmarkSuite
+from truecycles.gate.suites.pyperf.scripts import choose_scripts
 from truecycles.gate.suites.pytest.proof import ImportProof
 
 
@@ -42,6 +44,10 @@ class PytestSuite(BenchmarkSuite):
 
     def shared_files(self, old: Tree, new: Tree, files: set[str], collected: Collected) -> set[str]:
         return benchmark_files((old, new), files, collected.configuration)
+
+    def left_out(self) -> list[str]:
+        names = [file.name for file in choose_scripts(self.request.arguments, self.folder).scripts]
+        return [f"Left out: pyperf scripts, which need a gate of their own: {listed(names)}."] * bool(names)
 
     def arguments(self, tree: Tree) -> list[str]:
         return [f"--ignore={tree.root / folder}" for folder in vendored_copies(tree)]

@@ -178,7 +178,16 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     watch_children(tree, brief.children, brief.python_path)
     if not _core.under_valgrind():
         stir_heap()
-    arguments = ["-p", "truecycles", "--truecycles", "--assert=plain", "--tb=short", "-qq", "--color=no"]
+    arguments = [
+        *["-p", "truecycles.pytest_plugin.ordinary"] * brief.tests,
+        "-p",
+        "truecycles",
+        "--truecycles",
+        "--assert=plain",
+        "--tb=short",
+        "-qq",
+        "--color=no",
+    ]
     arguments += ["-o", "tmp_path_retention_policy=failed"] * brief.tests  # each call has a folder
     arguments += ["--basetemp", f"{brief.log}.tmp", *brief.arguments]
     status = pytest.main(arguments, plugins=[GateWorker(Parent(pipes), brief, tree)])

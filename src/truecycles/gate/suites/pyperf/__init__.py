@@ -1,0 +1,1 @@
+"""Scripts that are written for pyperf's `Runner`."""

@@ -1,0 +1,66 @@
+"""Which arguments are pyperf scripts. They are told by their text, since importing a file runs it."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from truecycles.errors import InputError
+
+_SCRIPT = re.compile(
+    rb"^\s*(?:import|from) pyperf\b(?s:.*)\bRunner\(|\.bench_(?:func|time_func|async_func|command)\(",
+    re.MULTILINE,
+)
+_OTHER_BENCHMARK = re.compile(rb"^\s*(?:async )?def (?:test\w*\([^)]*benchmark|time(?:raw)?_)", re.MULTILINE)
+
+
+class ScriptChoice(NamedTuple):
+    scripts: dict[Path, list[str]]
+    """With the arguments of each."""
+    patterns: list[str]
+    others: list[Path]
+    """The files of pytest's or asv's benchmarks that were named too."""
+
+
+def choose_scripts(words: Sequence[str], folder: Path) -> ScriptChoice:
+    """A word that is no Python file, folder or `-k` is an argument of the scripts just before it."""
+    choice, latest, rest = ScriptChoice({}, [], []), list[str](), iter(words)
+    for word in rest:
+        if word == "-k":
+            choice.patterns.extend(next(rest, "").split(" or "))
+        elif not word.startswith("-") and (word.endswith(".py") or _is_folder(folder / word, latest)):
+            latest, path = [], folder / word
+            for file in sorted(path.rglob("*.py")) if path.is_dir() else filter(Path.is_file, [path]):
+                if is_script(file):
+                    choice.scripts[file] = latest
+                elif file == path or _OTHER_BENCHMARK.search(file.read_bytes()):
+                    choice.others.append(file)
+        else:
+            latest.append(word)
+    return choice
+
+
+def is_script(file: Path) -> bool:
+    if file.match("test_*.py") or file.match("*_test.py") or file.name == "conftest.py":
+        return False
+    text = file.read_bytes()
+    # A module that only passes a runner on is a helper.
+    return bool(_SCRIPT.search(text)) and bool(
+        re.search(rb"Runner\(|__main__|^\w+\.bench_", text, re.MULTILINE)
+    )
+
+
+def check_choice(choice: ScriptChoice) -> None:
+    if choice.others:
+        raise InputError(
+            f"{next(iter(choice.scripts)).name} is a pyperf script and {choice.others[0].name} is not: "
+            "give each kind a gate of its own"
+        )
+
+
+def _is_folder(path: Path, arguments: Sequence[str]) -> bool:
+    """One that follows an option is its value."""
+    return not (arguments and arguments[-1].startswith("--") and "=" not in arguments[-1]) and os.path.isdir(
+        path
+    )
