@@ -48,3 +48,7 @@ def test_every_option_is_in_the_manual(command, capsys):
     options = set(re.findall(r"--[a-z][a-z-]+[a-z]\b", capsys.readouterr().out.split("\n\n")[0])) - {"--help"}
     assert options
     assert [option for option in options if not any(option in text for text in TEXTS.values())] == []
+
+
+def test_the_manual_stays_short():
+    assert sum(len(text.split()) for text in TEXTS.values()) < 20_000

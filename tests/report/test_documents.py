@@ -216,7 +216,7 @@ def test_the_gates_markdown_starts_with_the_verdict_and_keeps_text_inert():
     text = markdown.write(
         gated(finding(MARKUP, problem=f"{MARKUP}\n```\n<b>", warnings=[Caveat(*[MARKUP] * 3)]))
     )
-    assert text.startswith("**Regression** against `main` (abc)")
+    assert text.startswith("**Regression**: 1 of 1 benchmark is slower than at `main` (abc)")
     blocks = MarkdownIt().enable("table").parse(text)
     kinds = {token.type for block in blocks for token in [block, *(block.children or [])]}
     assert not {"html_block", "html_inline", "link_open", "em_open"} & kinds

@@ -1,0 +1,42 @@
+"""The tutorial, as a reader follows it. Its changes are severalfold, so a busy machine cannot hide them."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+PAGE = Path(__file__).parent.parent / "docs/tutorial.md"
+
+
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("git"), reason="needs Linux and git")
+def test_the_tutorials_commands_give_what_it_says(tmp_path):
+    """This environment stands in for the one that it installs."""
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{variables['PATH']}"
+    variables["GIT_CONFIG_GLOBAL"] = str(tmp_path / "gitconfig")
+    (tmp_path / "gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")
+    folder, verdicts = tmp_path, []
+    steps = PAGE.read_text(encoding="utf-8").partition("## Time two statements")[2]
+    for kind, block in re.findall(r"^```(\w+)\n(.*?)^```", steps, re.M | re.S):
+        if kind == "py":
+            (folder / block.split()[1]).write_text(block, encoding="utf-8")
+            continue
+        for command, shown in re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", block, re.M):
+            run = subprocess.run(
+                command, shell=True, cwd=folder, env=variables, capture_output=True, check=False
+            )
+            output = run.stdout.decode()
+            assert run.returncode == ("Regression:" in shown), output + run.stderr.decode()
+            folder /= command.partition("&& cd ")[2]
+            if shown:
+                assert without_figures(output).endswith(without_figures(shown.removeprefix("...")))
+                verdicts.append(output.splitlines()[-1].partition(":")[0])
+    assert verdicts == ["Regression", "Pass"]
+
+
+def without_figures(text):
+    return " ".join(re.sub(r"\([0-9a-f]{7}\)|[-+]?[\d,]+\.\d+[%×]", "", text).split())
