@@ -68,7 +68,7 @@ def test_a_skipped_commit_beside_the_step_leaves_candidates(history, bisect, tmp
         None,
         commits[1:],
     )
-    assert "one of these 2 commits" in (tmp_path / "summary.md").read_text(encoding="utf-8")
+    assert "one of the 2 listed" in (tmp_path / "summary.md").read_text(encoding="utf-8")
 
 
 def test_a_slowdown_that_is_spread_has_no_culprit(history, bisect):

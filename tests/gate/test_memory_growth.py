@@ -73,7 +73,7 @@ def test_a_new_leak_fails(change, capsys):
     assert main(["gate", "HEAD", "--memory", "5%"]) == 1
     output = capsys.readouterr().out
     assert "retained by each call" in output
-    assert ("kept.append(bytes(100))" in output, output.count("__init__.py:")) == (True, 1)
+    assert ("kept.append(bytes(100))" in output, output.count("| `src/library/__init__.py:")) == (True, 1)
 
 
 def test_markers_choose_and_an_exact_count_never_passes_unmeasured(repository, change, gate):

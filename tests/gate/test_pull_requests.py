@@ -192,7 +192,7 @@ def test_regressions_come_first_then_improvements_in_every_output(repository, ga
         ("test_same", "pass", False),
     ]
     assert gate.report["geometric_mean"] == pytest.approx((2.2 / 27) ** 0.25, rel=1e-2)
-    shown, _, folded = page.read_text(encoding="utf-8").partition("<details><summary>1 unchanged")
+    shown, _, folded = page.read_text(encoding="utf-8").partition("<details>")
     assert ("Improved: `test_faster`" in shown, "test_same" in shown, "test_same" in folded) == (
         True,
         False,

@@ -8,10 +8,8 @@ from typing import NamedTuple
 
 from truecycles.errors import InputError
 
-_SCRIPT = re.compile(
-    rb"^\s*(?:import|from) pyperf\b(?s:.*)\bRunner\(|\.bench_(?:func|time_func|async_func|command)\(",
-    re.MULTILINE,
-)
+_IMPORT = re.compile(rb"\b(?:import [\w, ]*|from )pyperf\b")
+_BENCH = re.compile(rb"\.bench_(?:func|time_func|async_func|command)\(")
 _OTHER_BENCHMARK = re.compile(rb"^\s*(?:async )?def (?:test\w*\([^)]*benchmark|time(?:raw)?_)", re.MULTILINE)
 
 
@@ -45,10 +43,9 @@ def is_script(file: Path) -> bool:
     if file.match("test_*.py") or file.match("*_test.py") or file.name == "conftest.py":
         return False
     text = file.read_bytes()
-    # A module that only passes a runner on is a helper.
-    return bool(_SCRIPT.search(text)) and bool(
-        re.search(rb"Runner\(|__main__|^\w+\.bench_", text, re.MULTILINE)
-    )
+    if _IMPORT.search(text) and b"Runner(" in text:
+        return True
+    return bool(_BENCH.search(text)) and b"__main__" in text  # its runner comes from a helper
 
 
 def check_choice(choice: ScriptChoice) -> None:
