@@ -18,20 +18,25 @@ def test_work(benchmark):
 
 
 @pytest.fixture
-def repository(project, monkeypatch, tmp_path):
-    """A committed src layout. The scripted clock has no noise, so two short pairs decide."""
+def brief(project, monkeypatch, tmp_path):
+    """A gate with a short schedule, and a temporary folder of its own."""
     if not shutil.which("git") or sys.platform == "win32":
         pytest.skip("needs git and a POSIX shell")
-    monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 2)
     monkeypatch.setattr("truecycles.gate.schedule.DEFAULT_JOBS", 1)
     monkeypatch.setattr("truecycles.gate.schedule.PILOT_SECONDS", (0.005, 0.005))
     monkeypatch.setattr("truecycles.gate.pairs._LONGEST_SECONDS", 0)
-    monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SECONDS", 0.001)
-    monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 0.02)
     project.scratch = tmp_path / "scratch"
     project.scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(project.scratch))
     monkeypatch.setenv("TMPDIR", str(project.scratch))
+
+
+@pytest.fixture
+def repository(project, brief, monkeypatch, tmp_path):
+    """A committed src layout. The scripted clock has no noise, so two short pairs decide."""
+    monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 2)
+    monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SECONDS", 0.001)
+    monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 0.02)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     project.write("src/library/__init__.py", "def work():\n    machine.spend(100_000)\n")
@@ -67,19 +72,14 @@ def environment(tmp_path):
 
 
 @pytest.fixture
-def programs(project, monkeypatch, tmp_path):
+def programs(project, brief, monkeypatch):
     """An empty project, for benchmarks that are real processes."""
-    if not shutil.which("git") or sys.platform != "linux":
-        pytest.skip("needs git and Linux")
+    if sys.platform != "linux":
+        pytest.skip("needs Linux")
     monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 3)
-    monkeypatch.setattr("truecycles.gate.schedule.DEFAULT_JOBS", 1)
-    monkeypatch.setattr("truecycles.gate.pairs._LONGEST_SECONDS", 0)
     monkeypatch.setattr("truecycles.trials.programs._SHORTEST_SECONDS", 0.02)
     monkeypatch.setattr("truecycles.gate.passes.imports._RUNS", 3)
-    project.scratch = tmp_path / "scratch"
-    project.scratch.mkdir()
-    monkeypatch.setattr("tempfile.tempdir", str(project.scratch))
-    monkeypatch.setenv("TMPDIR", str(project.scratch))
+    monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 0.3)
     for name in "conftest.py", "pytest.ini":
         (project.root / name).unlink()
     return project

@@ -22,9 +22,7 @@ BLOCK = '#include "truecycles_bench.h"\nvoid work(int);\nTC_BENCH(%s) { TC_LOOP 
 
 
 @pytest.fixture
-def gate(project, capfd):
-    for name in "conftest.py", "pytest.ini":
-        (project.root / name).unlink()
+def gate(project, programs, capfd):
     project.write("lib.c", WORK % 1)
     project.write("k.c", BLOCK % ("b", 100))
     project.commit()

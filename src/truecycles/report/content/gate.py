@@ -100,7 +100,7 @@ def _details(report: GateReport, names: Sequence[Verbatim]) -> Document:
         *growth_blocks(names, findings),
         *simulated_changes(names, [finding.simulated for finding in findings]),
         *(_same_work(names, findings) if report.metric != "instructions" else ()),
-        *typical_notes(names, findings),
+        *typical_notes(names, findings)[:MOST_NAMED],
         *_warnings(names, findings),
         *(Note("finding", note) for note in report.notes),
         *[Note("finding", f"This is shard {s.number} of {s.count}.") for s in [report.shard] if s],
