@@ -1,6 +1,7 @@
 """Keeps text from users, files and hardware inert."""
 
 import re
+import sys
 
 
 def printable(text: str, keep: str = "") -> str:
@@ -8,6 +9,14 @@ def printable(text: str, keep: str = "") -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def say(message: str) -> None:
+    """To standard error. A message that cannot be written must not cost the result."""
+    try:  # noqa: SIM105 (importing contextlib is not cheap)
+        sys.stderr.write(printable(message, keep="\n\t") + "\n")
+    except (AttributeError, OSError, ValueError):
+        pass
 
 
 def short_name(name: str, length: int = 60) -> str:

@@ -2,14 +2,14 @@
 
 import argparse
 import io
-import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 
 from truecycles import __version__
+from truecycles.cli import streams
 from truecycles.errors import InputError
-from truecycles.text import printable
+from truecycles.text import say
 
 COMMANDS = {
     "bench": "measure Python statements; several are compared with the first",
@@ -24,30 +24,26 @@ COMMANDS = {
 }
 
 _INTERRUPTED = 130
-_PIPE_CLOSED = 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. 0 is done, 1 a regression or unmet requirement, 2 bad input, 3 inconclusive."""
+    streams.open_closed_streams()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        status = _dispatch(list(sys.argv[1:] if argv is None else argv))
-        sys.stdout.flush()
+        return streams.write_each(
+            sys.stdout.flush, status=_dispatch(list(sys.argv[1:] if argv is None else argv))
+        )
+    except SystemExit as leaving:  # as after --help
+        raise SystemExit(leaving.code or streams.write_each(sys.stdout.flush)) from None
     except KeyboardInterrupt:
-        print("truecycles: interrupted", file=sys.stderr)
+        say("truecycles: interrupted")
         return _INTERRUPTED
-    except BrokenPipeError:
-        _abandon_output()
-        return _PIPE_CLOSED
     except (InputError, OSError) as error:
-        print("truecycles: error: " + printable(_describe(error), keep="\n"), file=sys.stderr)
-        try:
-            sys.stdout.flush()
-        except OSError:
-            _abandon_output()
-        return 2
-    return status
+        return streams.report(error)
+    finally:
+        streams.drain()
 
 
 def _dispatch(argv: list[str]) -> int:
@@ -70,14 +66,3 @@ def _dispatch(argv: list[str]) -> int:
     if hasattr(module, "add_settings"):
         module.add_settings(commands.choices[arguments.command], arguments, argv[1:])
     return int(module.run(arguments))
-
-
-def _describe(error: Exception) -> str:
-    if isinstance(error, OSError) and error.strerror:
-        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
-    return str(error)
-
-
-def _abandon_output() -> None:
-    """Keep the interpreter's last flush from failing again."""
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -7,13 +7,12 @@ import sys
 from contextlib import chdir
 from typing import Any
 
-from truecycles.cli import shared
+from truecycles.cli import shared, streams
 from truecycles.errors import InputError
 from truecycles.options import Options
 from truecycles.results.records import Record
 from truecycles.runners.benchmarking import bench, compare
 from truecycles.targets.tracebacks import user_traceback
-from truecycles.text import printable
 
 _SUFFIXES = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "ki": 2**10, "mi": 2**20, "gi": 2**30}
 
@@ -81,13 +80,11 @@ def run(arguments: argparse.Namespace) -> int:
     except BaseException as error:
         if (report := user_traceback(error)) is None:
             raise
-        print(printable(report, keep="\n\t"), end="", file=sys.stderr)
-        return 2
+        return streams.fail(report.removesuffix("\n"))
     finally:
         if folder in sys.path:
             sys.path.remove(folder)
-    shared.deliver(record, arguments)
-    return 0
+    return shared.deliver(record, arguments)
 
 
 def check_exclusions(arguments: argparse.Namespace) -> None:

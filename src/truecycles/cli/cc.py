@@ -3,12 +3,11 @@
 import argparse
 import copy
 import dataclasses
-import sys
 from collections.abc import Sequence
 from typing import Any
 
 from truecycles.analysis.callgrind import require_valgrind
-from truecycles.cli import bench, shared
+from truecycles.cli import bench, shared, streams
 from truecycles.errors import InputError
 from truecycles.gate.suites.c.files import add_build_options, is_chosen
 from truecycles.options import Options
@@ -19,7 +18,7 @@ from truecycles.runners.compiled.compiling import DEFAULT_TIMEOUT, Compiled, com
 from truecycles.runners.session import judge_rivals, measure
 from truecycles.runners.sweeping import Heat, check_sizes, measure_heats
 from truecycles.targets.building import DEFAULT_COMPILER, is_program
-from truecycles.text import printable
+from truecycles.text import printable, say
 from truecycles.validity import check_codes
 from truecycles.workers.worker import Lost
 
@@ -70,12 +69,8 @@ def run(arguments: argparse.Namespace) -> int:
                 record = simulator(measured, options, functions=arguments.explain)(record)
             except InputError as error:
                 problems.append(str(error))
-    if records:
-        shared.deliver(record, arguments)
-        sys.stdout.flush()
-    for problem in problems:
-        print("truecycles: error: " + printable(problem, keep="\n\t"), file=sys.stderr)
-    return 2 if problems else 0
+    status = shared.deliver(record, arguments) if records else 0
+    return min([streams.fail(f"truecycles: error: {problem}") for problem in problems], default=status)
 
 
 def _groups(arguments: argparse.Namespace) -> list[list[Compiled]]:
@@ -99,7 +94,7 @@ def _groups(arguments: argparse.Namespace) -> list[list[Compiled]]:
                 groups[-1].append(target := copy.copy(build[name]))
                 target.name = f"{name} [{label}]" if len(builds) > 1 else name
             else:
-                print(printable(f"truecycles: {label} builds no {name}"), file=sys.stderr)
+                say(printable(f"truecycles: {label} builds no {name}"))
     together = arguments.compare or arguments.sweep
     return [[target for group in groups for target in group]] if together else groups
 

@@ -9,7 +9,8 @@ import signal
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext, redirect_stdout
+from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 
 from truecycles.cli import shared
 from truecycles.errors import InputError
@@ -110,12 +111,8 @@ def run(arguments: argparse.Namespace) -> int:
                 raise
             hint = "Each word was taken as a command: put a program and its arguments in one pair of quotes."
             raise CommandError(f"{error}\n{hint}") from None
-    with ExitStack() as outputs:  # if one fails, the others still happen
-        for kind, path in exports.items():
-            outputs.callback(_export, record, parameters, kind, path)
-        with redirect_stdout(sys.stderr) if piped else nullcontext():
-            shared.deliver(record, arguments)
-    return 0
+    more = [partial(_export, record, parameters, kind, path) for kind, path in exports.items()]
+    return shared.deliver(record, arguments, *more, aside=piped)
 
 
 def _check_destinations(arguments: argparse.Namespace, exports: dict[str, str]) -> None:

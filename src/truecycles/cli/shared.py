@@ -5,9 +5,10 @@ import functools
 import io
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 
+from truecycles.cli.streams import write_each
 from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
 from truecycles.options import parse_percentage
@@ -54,18 +55,21 @@ def check_destination(path: str | None, option: str = "--save") -> None:
         raise InputError(f"{option}: there is no folder {folder}")
 
 
-def deliver(record: Record, arguments: argparse.Namespace) -> None:
-    """Print and save. If one fails, the other still happens."""
-    try:
+def deliver(
+    record: Record, arguments: argparse.Namespace, *more: Callable[[], object], aside: bool = False
+) -> int:
+    """Print, save and write `more`. Returns the exit status. `aside` leaves standard output to those."""
+
+    def show() -> None:
         if arguments.json:
             write_bytes(encode(record))
-        else:
-            from truecycles.report.terminal import print_record
+            return
+        from truecycles.report.terminal import print_record
 
+        with redirect_stdout(sys.stderr) if aside else nullcontext():
             print_record(record)
-    finally:
-        if arguments.save:
-            record.save(arguments.save)
+
+    return write_each(show, lambda: arguments.save and record.save(arguments.save), *more)
 
 
 def write_bytes(data: bytes) -> None:

@@ -3,12 +3,12 @@
 import argparse
 import json
 import os
-import sys
 from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
-from truecycles.cli import shared
+from truecycles.cli import shared, streams
 from truecycles.errors import InputError
 from truecycles.report import markdown, terminal
 from truecycles.report.content.contrast import contrast_json
@@ -21,7 +21,7 @@ from truecycles.results.records import Record, Suite, results_of
 from truecycles.results.shards import join_shards
 from truecycles.results.storage import decode, encode, read, write_atomically
 from truecycles.stats.contrast import Contrast, SavedRun, contrast
-from truecycles.text import printable
+from truecycles.text import printable, say
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -46,17 +46,23 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         raise InputError(f"{empty[0]} holds no measurements")
     contrasts = [contrast(runs[0], other, arguments.margin) for other in runs[1:]]
-    if arguments.html is not None:
-        _write_report(arguments.html, arguments.files, runs, contrasts)
+    outputs = [partial(_print, arguments, runs, contrasts, bool(shards))]
+    if (path := arguments.html) is not None:
+        outputs.append(partial(_write_report, path, _report(path, arguments.files, runs, contrasts)))
+    return streams.write_each(*outputs)
+
+
+def _print(
+    arguments: argparse.Namespace, runs: Sequence[SavedRun], contrasts: Sequence[Contrast], sharded: bool
+) -> None:
     if arguments.json:
         shared.write_bytes(_as_json(runs, contrasts))
-    elif arguments.export == "markdown" and (contrasts or shards):
+    elif arguments.export == "markdown" and (contrasts or sharded):
         shared.write_bytes(markdown.write(files_document(runs, contrasts)).encode())
     elif arguments.export:
         shared.write_bytes(export(_joined(runs), arguments.export).encode())
     else:
         terminal.write(files_document(runs, contrasts))
-    return 0
 
 
 def _load(path: str) -> Record:
@@ -64,7 +70,7 @@ def _load(path: str) -> Record:
         return decode(data, path)
     record, absent = read_google_file(data, path)
     for sentence in absent:
-        print(printable(f"{path}: {sentence}"), file=sys.stderr)
+        say(printable(f"{path}: {sentence}"))
     return record
 
 
@@ -87,9 +93,7 @@ def _joined(runs: Sequence[SavedRun]) -> Record:
     )
 
 
-def _write_report(
-    path: str, inputs: Sequence[str], runs: Sequence[SavedRun], contrasts: Sequence[Contrast]
-) -> None:
+def _report(path: str, inputs: Sequence[str], runs: Sequence[SavedRun], contrasts: Sequence[Contrast]) -> str:
     shared.check_destination(path, "--html")
     # In `show --html a.json b.json`, the report's own name was forgotten.
     if os.path.isfile(path) and (
@@ -103,5 +107,9 @@ def _write_report(
             f"--html needs the `report` extra ({error}). In truecycles' source folder run "
             "`pip install '.[report]'`, or anywhere `pip install matplotlib jinja2`."
         ) from None
-    write_atomically(path, render(runs, contrasts).encode())
-    print(f"Wrote {printable(path)}", file=sys.stderr)
+    return render(runs, contrasts)
+
+
+def _write_report(path: str, page: str) -> None:
+    write_atomically(path, page.encode())
+    say(f"Wrote {printable(path)}")

@@ -3,6 +3,8 @@
 import errno
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -136,22 +138,35 @@ def cache_folder() -> Path:
 def write_atomically(path: str | os.PathLike[str], data: bytes) -> None:
     """Replace the file with `data`, or leave it as it was."""
     if os.path.exists(path) and not os.path.isfile(path):  # a device or pipe must not be replaced
-        Path(path).write_bytes(data)
+        append(path, data)
         return
     final = Path(os.path.realpath(path))
     draft = final.with_name(f".truecycles-{os.urandom(6).hex()}.tmp")
     try:
-        if final.exists() and not os.access(final, os.W_OK):  # renaming over it would succeed
-            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
-        with open(draft, "xb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        if final.exists():
-            draft.chmod(final.stat().st_mode)
-        draft.replace(final)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        with _naming(path):
+            if final.exists() and not os.access(final, os.W_OK):  # renaming over it would succeed
+                raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+            with open(draft, "xb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            if final.exists():
+                draft.chmod(final.stat().st_mode)
+            draft.replace(final)
     finally:
         if os.path.exists(draft):
             draft.unlink()
+
+
+def append(path: str | os.PathLike[str], data: bytes) -> None:
+    with _naming(path), open(path, "ab") as file:
+        file.write(data)
+
+
+@contextmanager
+def _naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """The error of a write names no file, and that of a draft names the wrong one."""
+    try:
+        yield
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None

@@ -5,7 +5,6 @@ import random
 import socket
 import struct
 import subprocess
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
@@ -17,7 +16,7 @@ from msgspec import Struct
 from truecycles.sampling.instrument import Reading
 from truecycles.targets.base import LoopAddress
 from truecycles.targets.building import WORKER
-from truecycles.text import printable
+from truecycles.text import say
 from truecycles.workers.protocol import last_output
 from truecycles.workers.scratch import Scratch
 from truecycles.workers.worker import Lost, Worker, end_workers, start_workers
@@ -107,7 +106,7 @@ class LoopProcess:
         self._ask(Kind.END)
         self.worker.join()
         if said := last_output(self.worker.log):
-            print(printable(said, keep="\n\t"), file=sys.stderr)
+            say(said)
 
     def _ask(self, *words: int) -> list[int]:
         self.worker.send(Words(list(map(int, words))))
