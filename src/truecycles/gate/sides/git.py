@@ -3,38 +3,34 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 from truecycles.errors import InputError
 
-_SUBMODULE = "160000"
-_MOST_ARGUMENTS = 200
+_SETTINGS = (
+    *("core.sparseCheckout=false", "core.splitIndex=false", "core.fsmonitor=false"),
+    *(f"core.hooksPath={os.devnull}", "i18n.logOutputEncoding=UTF-8"),
+)
+_VARIABLES = {"GIT_OPTIONAL_LOCKS": "0", "GIT_DEFAULT_REF_FORMAT": "files"}
+"""`lend_history` writes its references as files, which every library for git can read."""
+_REPOSITORY_VARIABLES = {
+    *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+}
+"""A hook that runs the gate has set these, which would mislead git in a submodule or a copy."""
 
 
-def git(folder: Path, *arguments: str, index: Path | None = None) -> str:
-    """With `index`, git uses that file in place of the repository's own."""
-    # A hook that runs the gate has set GIT_DIR and the like, which would mislead git in a submodule.
+def git(folder: Path, *arguments: str, index: Path | None = None, given: Iterable[str] = ()) -> str:
+    """With `index`, git uses that file in place of the repository's own. `given` is its input, for -z."""
     environment = {key: value for key, value in os.environ.items() if key not in _REPOSITORY_VARIABLES}
-    environment |= {"GIT_OPTIONAL_LOCKS": "0"} | ({"GIT_INDEX_FILE": str(index)} if index else {})
-    settings = [
-        "-c",
-        "core.sparseCheckout=false",
-        "-c",
-        "core.splitIndex=false",
-        "-c",
-        "core.fsmonitor=false",
-    ]
-    command = ["git", *settings, "-C", str(folder), *arguments]
-    done = subprocess.run(
-        command, env=environment, stdin=subprocess.DEVNULL, capture_output=True, check=False
-    )
+    environment |= _VARIABLES | ({"GIT_INDEX_FILE": str(index)} if index else {})
+    command = ["git", *(word for each in _SETTINGS for word in ("-c", each)), "-C", str(folder), *arguments]
+    entries = os.fsencode("".join(f"{entry}\0" for entry in given))
+    done = subprocess.run(command, env=environment, input=entries, capture_output=True, check=False)
     if done.returncode:
-        raise InputError(f"git {arguments[0]} failed: {os.fsdecode(done.stderr).strip()}")
+        name = next(word for word in arguments if not word.startswith("-"))
+        raise InputError(f"git {name} failed: {os.fsdecode(done.stderr).strip()}")
     return os.fsdecode(done.stdout).removesuffix("\n")
-
-
-_REPOSITORY_VARIABLES = {"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX"}
 
 
 def find_root(folder: Path) -> Path:
@@ -57,47 +53,9 @@ def find_commit(root: Path, revision: str) -> str:
     raise InputError(message)
 
 
-def export(root: Path, commit: str, destination: Path) -> list[str]:
-    """Write out the commit's files, those of submodules that are checked out too. Returns their paths."""
-    destination.mkdir(exist_ok=True)
-    index = destination / ".truecycles-index"
-    git(root, "read-tree", commit, index=index)
-    git(root, f"--work-tree={destination}", "checkout-index", "--all", index=index)
-    entries = _entries(git(root, "ls-files", "--stage", "-z", index=index))
-    index.unlink()
-    files = []
-    for entry in entries:
-        facts, _, path = entry.partition("\t")
-        mode, target, _ = facts.split()
-        if mode != _SUBMODULE:
-            files.append(path)
-        elif (root / path / ".git").exists():
-            _check_submodule(root / path, target, commit)
-            files += [f"{path}/{inner}" for inner in export(root / path, target, destination / path)]
-    return files
-
-
-def check_out(root: Path, paths: Sequence[str], destination: Path) -> None:
-    """Write out these files as the index has them, through git's filters."""
-    for start in range(0, len(paths), _MOST_ARGUMENTS):
-        some = paths[start : start + _MOST_ARGUMENTS]
-        git(root, "checkout-index", "--force", f"--prefix={destination}{os.sep}", "--", *some)
-
-
-def _check_submodule(folder: Path, target: str, commit: str) -> None:
-    try:
-        git(folder, "cat-file", "-e", f"{target}^{{tree}}")
-    except InputError:
-        place = os.path.relpath(folder)
-        raise InputError(
-            f"the submodule {place} lacks commit {target[:12]}, which {commit[:12]} uses: run "
-            f"`git -C {place} fetch origin {target}`, or check out with fetch-depth: 0"
-        ) from None
-
-
 def lend_history(root: Path, commit: str, copy: Path) -> None:
     """Make a copy of the files a repository at that commit, with the tags, for builds that ask git."""
-    own, common = copy / ".git", root / git(root, "rev-parse", "--git-common-dir")
+    own, common = copy / ".git", _common_folder(root)
     git(copy, "init", "--template=", f"--object-format={git(root, 'rev-parse', '--show-object-format')}")
     (own / "objects/info/alternates").write_bytes(os.fsencode(common / "objects") + b"\n")
     if (common / "shallow").exists():
@@ -129,18 +87,18 @@ def fork_point(root: Path, one: str, other: str) -> str | None:
 
 def subjects(root: Path, commits: Iterable[str]) -> dict[str, str]:
     listing = git(root, "log", "--no-walk", "--no-show-signature", "-z", "--format=%H %s", *commits, "--")
-    return dict(entry.partition(" ")[::2] for entry in _entries(listing))
+    return dict(entry.partition(" ")[::2] for entry in entries_of(listing))
 
 
 def working_files(root: Path) -> list[str]:
-    """What `git add --all` would leave tracked, in submodules too."""
+    """What `git add --all` would leave tracked, in submodules too, but not in linked working trees."""
     files = []
     for path in dict.fromkeys(
-        _entries(git(root, "ls-files", "--cached", "--others", "--exclude-standard", "-z"))
+        entries_of(git(root, "ls-files", "--cached", "--others", "--exclude-standard", "-z"))
     ):
         if (root / path).is_symlink() or (root / path).is_file():
             files.append(path)
-        elif (root / path / ".git").exists():
+        elif (root / path / ".git").exists() and _common_folder(root / path) != _common_folder(root):
             files += [f"{path.rstrip('/')}/{inner}" for inner in working_files(root / path)]
     return files
 
@@ -148,7 +106,7 @@ def working_files(root: Path) -> list[str]:
 def untracked(root: Path, *, ignored: bool, deep: bool = False) -> list[str]:
     """Without `deep`, a folder that is ignored as a whole is left out."""
     choice = ["--ignored", *([] if deep else ["--directory"])] if ignored else []
-    return _entries(git(root, "ls-files", "--others", "--exclude-standard", *choice, "-z"))
+    return entries_of(git(root, "ls-files", "--others", "--exclude-standard", *choice, "-z"))
 
 
 def commit_info(folder: Path) -> dict[str, object]:
@@ -167,5 +125,9 @@ def commit_info(folder: Path) -> dict[str, object]:
         return {}
 
 
-def _entries(listing: str) -> list[str]:
+def _common_folder(root: Path) -> Path:
+    return (root / git(root, "rev-parse", "--git-common-dir")).resolve()
+
+
+def entries_of(listing: str) -> list[str]:
     return listing.split("\0")[:-1]

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from truecycles.errors import InputError
-from truecycles.gate.sides import git
+from truecycles.gate.sides.checkouts import check_out
 
 _MARK = b"version https://git-lfs.github.com/spec/"
 _LONGEST_POINTER = 1024
@@ -27,7 +27,7 @@ def replace_pointers(origin: Path, root: Path, paths: Sequence[str], *, filtered
                 shutil.copy(origin / path, root / path)
     if pointers and not filtered:
         with contextlib.suppress(InputError):  # some are untracked, or cannot be fetched
-            git.check_out(origin, pointers, root)
+            check_out(origin, pointers, root)
     return [path for path in pointers if _is_pointer(root / path)]
 
 

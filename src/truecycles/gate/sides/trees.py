@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from typing import Protocol
 
 from truecycles.errors import InputError
-from truecycles.gate.sides import git
+from truecycles.gate.sides import checkouts, git
 from truecycles.gate.sides.binaries import is_machine_code
 from truecycles.gate.sides.imports import is_library
 from truecycles.gate.sides.large_files import replace_pointers
@@ -51,10 +51,16 @@ class Tree:
         self._borrowed: dict[str, str | None] = {}
         self._modified = time.time()
         root.mkdir()
-        paths = git.export(origin, commit, root) if commit else _sources(origin)
-        for path in paths:
-            if not commit or (root / path).is_symlink():
-                _copy(path, root if commit else origin, root, origin)
+        copied = [] if commit else _sources(origin)
+        for path in copied:
+            _copy(path, origin, root, origin)
+        exported = (
+            checkouts.export(origin, commit, root) if commit else checkouts.export_omitted(origin, root)
+        )
+        for path in exported:
+            if (root / path).is_symlink():
+                _copy(path, root, root, origin)
+        paths = copied + exported
         self.pointers = replace_pointers(origin, root, paths, filtered=bool(commit))
         """Git LFS's, for files that are not at hand."""
         self.files = {path: self._digest(path) for path in paths}
