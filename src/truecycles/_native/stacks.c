@@ -1,4 +1,4 @@
-/* Samples the calling thread's Python stack, and the native instruction under it, from a timer's signal.
+/* Samples the calling thread's Python stack, and the native instruction under it, from an alarm's signal.
  *
  * The signal can arrive while the interpreter's frames are half made. So the handler follows no pointer itself:
  * it asks the kernel for copies, which fails where a load would fault. Python gives the addresses their names.
@@ -6,18 +6,10 @@
 #include "core.h"
 
 #if defined(__linux__) && defined(__LP64__) && (defined(__x86_64__) || defined(__aarch64__))
-#include <errno.h>
-#include <signal.h>
-#include <string.h>
-#include <sys/syscall.h>
-#include <sys/uio.h>
-#include <time.h>
-#include <ucontext.h>
-#include <unistd.h>
+#include "truecycles_alarm.h"
 
-#ifndef sigev_notify_thread_id
-#define sigev_notify_thread_id _sigev_un._tid
-#endif
+#include <errno.h>
+#include <sys/uio.h>
 
 #define DEEPEST 128
 #define LINE_BYTES 1024 /* neighbouring frames come in one copy, and none crosses a page */
@@ -37,15 +29,15 @@ typedef struct {
 } Copies;
 
 static struct {
-    int busy, on_cpu_clock;
-    volatile sig_atomic_t armed, collecting;
-    timer_t timer;
+    int busy;
+    volatile sig_atomic_t collecting;
+    tc_alarm alarm;
     Layout layout;
     Copies copies;
     PyThreadState *thread;
-    uint64_t outermost, random, words[ROOM];
+    uint64_t outermost, words[ROOM];
     size_t used, slow_down_at;
-    int64_t period, delay, tick, resumed, spent;
+    int64_t spent;
 } run;
 
 /* 0 if the address can't be read. */
@@ -83,56 +75,23 @@ static size_t walk(Copies *copies, const Layout *layout, PyThreadState *thread, 
     return CODES + depth;
 }
 
-static int64_t cpu_ns(void)
-{
-    struct timespec now = {0, 0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000000000 + now.tv_nsec;
-}
-
-/* Random, so that samples can't keep step with a loop. */
-static int64_t next_delay(void)
-{
-    run.random = run.random * 6364136223846793005u + 1442695040888963407u;
-    return run.period / 2 + (int64_t)((run.random >> 16) % (uint64_t)run.period);
-}
-
-/* A timer on the CPU clock fires at the scheduler's next tick. */
-static void arm(int64_t delay)
-{
-    run.delay = run.on_cpu_clock ? 1 : delay;
-    struct itimerspec once = {{0, 0}, {run.delay / 1000000000, run.delay % 1000000000}};
-    timer_settime(run.timer, 0, &once, NULL);
-    run.resumed = cpu_ns();
-}
-
 static void take_sample(int TC_UNUSED(number), siginfo_t *info, void *context)
 {
-    if (!run.armed || info->si_code != SI_TIMER || info->si_value.sival_ptr != &run)
-        return;
     int saved = errno;
-    int64_t now = cpu_ns(), elapsed = now - run.resumed;
-    uint64_t *sample = run.words + run.used;
-    /* A signal waits for the end of a system call, and then stands for all of it. */
-    int64_t least = run.on_cpu_clock ? run.tick : run.period;
-    int64_t weight = run.on_cpu_clock ? elapsed : elapsed - run.delay + run.period;
-    sample[WEIGHT] = (uint64_t)(weight > least ? weight : least);
-    sample[COLLECTING] = (uint64_t)run.collecting;
-#ifdef __x86_64__
-    sample[NATIVE] = (uint64_t)((ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
-#else
-    sample[NATIVE] = ((ucontext_t *)context)->uc_mcontext.pc;
-#endif
-    run.used += walk(&run.copies, &run.layout, run.thread, run.outermost, sample);
-    if (run.used >= run.slow_down_at) { /* so that the buffer lasts for a call of any length */
-        run.slow_down_at += (ROOM - run.slow_down_at) / 2;
-        run.period *= 4;
+    int64_t weight = run.used + CODES + DEEPEST <= ROOM ? tc_alarm_weight(&run.alarm, info, context) : -1;
+    if (weight > 0) {
+        uint64_t *sample = run.words + run.used;
+        sample[WEIGHT] = (uint64_t)(tc_was_in_kernel(&run.alarm) ? -weight : weight);
+        sample[COLLECTING] = (uint64_t)run.collecting;
+        sample[NATIVE] = tc_interrupted_at(context);
+        run.used += walk(&run.copies, &run.layout, run.thread, run.outermost, sample);
+        if (run.used >= run.slow_down_at) { /* so that the buffer lasts for a call of any length */
+            run.slow_down_at += (ROOM - run.slow_down_at) / 2;
+            run.alarm.period *= 4;
+        }
     }
-    if (run.used + CODES + DEEPEST <= ROOM)
-        arm(next_delay());
-    else
-        run.resumed = now;
-    run.spent += run.resumed - now;
+    if (weight >= 0)
+        run.spent += tc_resume_alarm(&run.alarm);
     errno = saved;
 }
 
@@ -161,30 +120,30 @@ static void return_signal(int number, const struct sigaction *old)
 
 #define LAYOUT_FIELDS(l) &l.current, &l.indirect, &l.code, &l.previous, &l.instruction
 
-static PyObject *sample_call(PyObject *function, PyObject *arguments, int64_t *busy_ns)
+static PyObject *sample_call(PyObject *function, PyObject *arguments, int kind, int64_t period, int64_t *busy_ns)
 {
-    static struct itimerspec left; /* a call takes over the last one's delay, so its start has its share of samples */
     struct sigaction old;
-    struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_value.sival_ptr = &run};
-    event.sigev_notify_thread_id = (pid_t)syscall(SYS_gettid);
-    if (!(event.sigev_signo = borrow_signal(&old)))
+    int number = borrow_signal(&old);
+    if (!number)
         return PyErr_SetFromErrno(PyExc_OSError);
     PyObject *result = NULL;
-    if (timer_create(run.on_cpu_clock ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC, &event, &run.timer)) {
+    if (tc_start_alarm(&run.alarm, kind, number, period)) {
         PyErr_SetFromErrno(PyExc_OSError);
     } else {
-        run.resumed = cpu_ns();
-        run.armed = 1;
-        arm(left.it_value.tv_nsec && left.it_value.tv_nsec < 2 * run.period ? left.it_value.tv_nsec : next_delay());
-        int64_t started = cpu_ns();
+        int64_t started = tc_thread_cpu();
         result = PyObject_Call(function, arguments, NULL);
-        run.armed = 0;
-        timer_gettime(run.timer, &left);
-        *busy_ns = cpu_ns() - started - run.spent;
-        timer_delete(run.timer);
+        run.alarm.armed = 0;
+        *busy_ns = tc_thread_cpu() - started - run.spent;
+        tc_stop_alarm(&run.alarm);
     }
-    return_signal(event.sigev_signo, &old);
+    return_signal(number, &old);
     return result;
+}
+
+static PyObject *py_open_user_clock(PyObject *TC_UNUSED(module), PyObject *TC_UNUSED(args))
+{
+    int event = tc_open_user_clock(SIGURG);
+    return event < 0 ? PyErr_SetFromErrno(PyExc_OSError) : PyLong_FromLong(event);
 }
 
 static PyObject *py_sample_stacks(PyObject *TC_UNUSED(module), PyObject *args)
@@ -192,24 +151,21 @@ static PyObject *py_sample_stacks(PyObject *TC_UNUSED(module), PyObject *args)
     PyObject *function, *arguments;
     Layout layout;
     long long period;
-    int on_cpu_clock;
-    if (!PyArg_ParseTuple(args, "OO!(lllll)Lp:sample_stacks", &function, &PyTuple_Type, &arguments,
-                          LAYOUT_FIELDS(layout), &period, &on_cpu_clock))
+    int kind;
+    if (!PyArg_ParseTuple(args, "OO!(lllll)Li:sample_stacks", &function, &PyTuple_Type, &arguments,
+                          LAYOUT_FIELDS(layout), &period, &kind))
         return NULL;
-    if (period < 10000 || period > 100000000)
-        return PyErr_Format(PyExc_ValueError, "the period is out of range");
+    if (period < 10000 || period > 100000000 || kind < TC_ANY_TIME || kind > TC_USER_TIME)
+        return PyErr_Format(PyExc_ValueError, "the period or the alarm is out of range");
     if (__atomic_exchange_n(&run.busy, 1, __ATOMIC_ACQUIRE))
         return PyErr_Format(PyExc_RuntimeError, "stacks are being sampled already");
-    struct timespec tick = {0, 0};
-    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    run.tick = tick.tv_nsec, run.period = period, run.on_cpu_clock = on_cpu_clock, run.layout = layout;
+    run.layout = layout;
     run.used = 0, run.slow_down_at = ROOM / 2, run.spent = run.collecting = 0;
-    run.random ^= (uint64_t)cpu_ns();
     run.copies.process = getpid();
     run.thread = PyThreadState_Get();
     run.outermost = current_frame(&run.copies, &layout, run.thread);
     int64_t busy_ns = 0;
-    PyObject *result = sample_call(function, arguments, &busy_ns), *answer = NULL;
+    PyObject *result = sample_call(function, arguments, kind, period, &busy_ns), *answer = NULL;
     if (result)
         answer = Py_BuildValue("NL", PyBytes_FromStringAndSize((char *)run.words, (Py_ssize_t)run.used * 8),
                                (long long)busy_ns);
@@ -243,8 +199,10 @@ static PyObject *py_note_collection(PyObject *TC_UNUSED(module), PyObject *args)
 
 static PyMethodDef functions[] = {
     {"sample_stacks", py_sample_stacks, METH_VARARGS,
-     "sample_stacks(function, arguments, layout, period_ns, on_cpu_clock, /)\n--\n\n"
+     "sample_stacks(function, arguments, layout, period_ns, alarm, /)\n--\n\n"
      "Call function(*arguments). Returns the samples' words, and the call's own nanoseconds on the CPU."},
+    {"open_user_clock", py_open_user_clock, METH_NOARGS,
+     "open_user_clock()\n--\n\nThe descriptor of a stopped perf event, such as samples in user mode need."},
     {"read_stack", py_read_stack, METH_VARARGS,
      "read_stack(layout, /)\n--\n\nOne sample of the caller's stack, to check a layout with."},
     {"note_collection", py_note_collection, METH_VARARGS,

@@ -10,10 +10,18 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from truecycles.analysis.kernel_time import with_kernel_time
 from truecycles.analysis.places import Places
-from truecycles.analysis.stack_sampling import Sighting, ThreadSampler, choose_sampler
+from truecycles.analysis.stack_sampling import (
+    Alarm,
+    Sighting,
+    ThreadSampler,
+    alarm,
+    alarm_at_hand,
+    choose_sampler,
+)
 from truecycles.options import Options
-from truecycles.results.profiles import FIXED_PLACES, SKIPPED, OwnTimes, Place, TurnTimes
+from truecycles.results.profiles import FIXED_PLACES, SKIPPED, TARGET, OwnTimes, Place, TurnTimes
 from truecycles.sampling.driven import Driven
 from truecycles.sampling.garbage import collections, collector_restored, set_collector
 from truecycles.sampling.instrument import Instrument, Reading, cost_of, open_instrument
@@ -28,7 +36,7 @@ _WARM_UP_BUDGET = 0.1
 """A call that takes a quarter of this share gets no warm-up."""
 _TRACE_SHARE = 0.2
 WAITS = 0.03
-"""The share of a target's time off the CPU from which a signal might cut its waits short."""
+"""The share of a target's time off the CPU from which samples come only at ticks, whatever the alarm."""
 _UNSAMPLED_EVERY = 12
 """One batch in this many has a twin with no samples, which shows how much they slow it."""
 _USUAL_DISTURBANCE = 0.2
@@ -36,6 +44,13 @@ _FRESH_BYTES = 2**20
 _MAX_STACKS = 20_000
 
 _GENTLE = "A target waits, so samples came only at the scheduler's ticks, which cut no wait short."
+_INTERRUPTED = (
+    "A target waited too seldom for that to be foreseen, so a sample may have cut a wait short. "
+    "None does where perf events are allowed: see `truecycles doctor`."
+)
+_UNPLACED = (
+    "No sample showed where {:.0%} of a target's time went, in the kernel. It is counted as `(target)`."
+)
 _BY_THREAD = (
     "Native symbols are missing, and a very short function's time may go to a neighbour. "
     "A second thread took the samples, since {}."
@@ -46,7 +61,7 @@ _BY_THREAD = (
 def profilers(targets: Sequence[Target], options: Options, seconds: float) -> Iterator[list["Profiler"]]:
     """For a pass of that many seconds, a part of which goes into warming up and tracing each target."""
     options = dataclasses.replace(options, budget=_WARM_UP_BUDGET * seconds)
-    with open_instrument((), "estimated") as instrument, collector_restored():
+    with open_instrument((), "estimated") as instrument, collector_restored(), alarm_at_hand():
         made = [
             t.profiler(options, seconds)
             if isinstance(t, Driven)
@@ -65,13 +80,15 @@ class Profiler:
 
     def __init__(self, target: Target, instrument: Instrument, options: Options, seconds: float) -> None:
         self._target, self._instrument, self._options = target, instrument, options
+        self._waited = False
         track = Track(target, instrument, options, lambda _: nullcontext())
         self._pace = track.warm_up(_WARM_UP_SHARE * seconds)
         self._by_thread = False
         self._prepare(seconds)
         readings = [reading for _, reading in track.stretches[0]] or [track.time_once()[1]]
         whole = sum(cost_of(reading, instrument) for reading in readings) / instrument.tick_hz
-        self.gentle = sum(map(self._waiting, readings)) > WAITS * whole
+        waits = self._alarm(False) is Alarm.ANY_TIME and any(reading.waits > 0 for reading in readings)
+        self.gentle = waits or sum(map(self._waiting, readings)) > WAITS * whole
         """Whether to sample so that no wait is cut short. Rivals must agree on it."""
         self.forget()
 
@@ -102,15 +119,23 @@ class Profiler:
 
     def own_times(self) -> OwnTimes:
         places, calls, notes = self._seen()
+        turns = self._turns.entries
+        if self._alarm(self.gentle) is Alarm.USER_TIME:
+            turns, lost = with_kernel_time(turns)
+            if lost:
+                notes.append(_UNPLACED.format(lost))
+                self._stacks[FIXED_PLACES.index(TARGET),] += lost
         if self.gentle and not self._by_thread:
             notes.append(_GENTLE)
+        if self._waited and self._alarm(self.gentle) is Alarm.ANY_TIME:
+            notes.append(_INTERRUPTED)
         if self._pace.threaded:
             notes.append(
                 "Other threads or processes did some of the work. Only the calling thread is sampled."
             )
         return OwnTimes(
             places=places,
-            turns=self._turns.entries,
+            turns=turns,
             stacks=list(self._stacks.items()),
             calls=calls,
             samples=self._samples,
@@ -155,6 +180,7 @@ class Profiler:
     def _sample(self, calls: int, times: TurnTimes) -> None:
         (seen, busy), reading = self._read(calls, sampled=True)
         self._batches += 1
+        self._waited |= reading.waits > 0
         if not self._batches % _UNSAMPLED_EVERY and (plain := self._read(calls, sampled=False)[1].cpu) > 0:
             instrument = self._instrument
             self._slowdowns.append(busy * instrument.tick_hz / instrument.ticks_per_cpu_unit / plain - 1)
@@ -168,9 +194,13 @@ class Profiler:
         stack = self._stack(sighting)
         if len(self._stacks) >= _MAX_STACKS and len(stack) > 3 and stack not in self._stacks:
             stack = stack[0], FIXED_PLACES.index(SKIPPED), stack[-1]
-        self._stacks[stack] += sighting.weight
-        weights[stack[-1]] = weights.get(stack[-1], 0) + sighting.weight
+        weight, place = abs(sighting.weight), stack[-1] if sighting.weight >= 0 else ~stack[-1]
+        self._stacks[stack] += weight
+        weights[place] = weights.get(place, 0) + weight
         self._samples += 1
+
+    def _alarm(self, gentle: bool) -> Alarm | None:
+        return None if self._by_thread else alarm(gentle)
 
     def _waiting(self, reading: Reading) -> float:
         """Seconds off the CPU by the target's own choice."""

@@ -1,13 +1,17 @@
 """Two ways to see where a call is: a timer's signal at any instruction, or failing that a second thread."""
 
+import functools
 import gc
+import os
 import sys
 import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from enum import IntEnum
 from itertools import islice
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import NamedTuple
 
@@ -26,8 +30,42 @@ _THREAD_PERIOD = 300e-6
 _one_at_a_time = threading.RLock()
 
 
+class Alarm(IntEnum):
+    """As in truecycles_alarm.h. Only the first can end a system call early."""
+
+    ANY_TIME = 0
+    AT_TICKS = 1
+    USER_TIME = 2
+
+
+@functools.cache
+def fast_alarm() -> Alarm:
+    """perf's needs room for its rate, and a kernel that charges each tick whole to one mode."""
+    with suppress(OSError, ValueError, AttributeError):
+        rate = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
+        tickless = Path("/sys/devices/system/cpu/nohz_full")
+        if rate > 1.5e9 / PERIOD_NS and not (tickless.exists() and tickless.read_text()[:1].isdigit()):
+            os.close(_core.open_user_clock())
+            return Alarm.USER_TIME
+    return Alarm.ANY_TIME
+
+
+@contextmanager
+def alarm_at_hand() -> Iterator[None]:
+    """Opening a perf event takes a wait while none is open, which would pass for a target's."""
+    with ExitStack() as stack:
+        if fast_alarm() is Alarm.USER_TIME:
+            stack.callback(os.close, _core.open_user_clock())
+        yield
+
+
+def alarm(gentle: bool) -> Alarm:
+    return Alarm.AT_TICKS if gentle else fast_alarm()
+
+
 class Sighting(NamedTuple):
     weight: float
+    """Seconds. With `USER_TIME`, a negative one only shows a place at which the thread was in the kernel."""
     collecting: bool
     native: int
     """The address of the machine instruction, or 0."""
@@ -43,8 +81,9 @@ class SignalSampler:
 
     def run(self, call: Call, gentle: bool) -> tuple[Iterator[Sighting], float]:
         """Also gives the call's seconds on the CPU. A `gentle` timer is slow, but cuts no wait short."""
+        kind = alarm(gentle)
         with _one_at_a_time, _on_collection(_core.note_collection):
-            words, busy = _core.sample_stacks(*call, self._layout, PERIOD_NS, gentle)
+            words, busy = _core.sample_stacks(*call, self._layout, PERIOD_NS, kind)
         return _decoded(words), max(busy, 0) / 1e9
 
 
@@ -113,7 +152,7 @@ def _agrees(layout: tuple[int, ...]) -> Iterator[bool]:
 
 
 def _decoded(data: bytes) -> Iterator[Sighting]:
-    words, start = memoryview(data).cast("Q").tolist(), 0
+    words, start = memoryview(data).cast("q").tolist(), 0
     while start < len(words):
         depth, weight, collecting, native, instruction = words[start : (start := start + _HEADER_WORDS)]
         codes = tuple(words[start : (start := start + depth)])

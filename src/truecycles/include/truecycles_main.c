@@ -27,8 +27,8 @@
 #include <sys/socket.h>
 #include <unwind.h>
 
+#include "truecycles_alarm.h"
 #include "truecycles_bench.h"
-#include "truecycles_probe.h"
 
 /* The argument that starts a worker. Its number changes with the orders, and truecycles looks for it. */
 #define WORKER "--truecycles-worker-1"
@@ -41,7 +41,7 @@
 #define BY_HAND_SECONDS 3
 
 enum { TIME, CONTROL, SAMPLE, TRACE_HEAP, COUNT, END, AGAIN, TAKE_COUNTERS };
-enum { KIND, ITERATIONS, PAUSES, PROBE_LOOPS, SCHEDULED, PERIOD, ON_CPU_CLOCK, ORDER_WORDS };
+enum { KIND, ITERATIONS, PAUSES, PROBE_LOOPS, SCHEDULED, PERIOD, ON_CPU_CLOCK, BY_USER_TIME, ORDER_WORDS };
 enum { HEAP_BEGIN, HEAP_END, HEAP_PAUSE, HEAP_RESUME };
 
 static struct {
@@ -169,16 +169,15 @@ static void read_counters(int sign)
     }
 }
 
-/* Stack samples: each is its weight, its depth, and then addresses from the innermost out. */
+/* Stack samples: each is its weight, negated for a tick in the kernel, its depth, and then addresses from the innermost out. */
 
 static struct {
-    int timer;
-    volatile sig_atomic_t armed, unwinding;
+    tc_alarm alarm;
+    volatile sig_atomic_t unwinding;
     sigjmp_buf escape;
     struct sigaction on_fault; /* the program's own */
     size_t used, slow_down_at;
-    uint64_t random;
-    int64_t period, resumed, spent, words[ROOM];
+    int64_t spent, words[ROOM];
 } stacks;
 
 static _Unwind_Reason_Code add_frame(struct _Unwind_Context *context, void *own)
@@ -207,70 +206,46 @@ static void on_fault(int number)
     sigaction(number, &stacks.on_fault, NULL); /* and the fault comes again */
 }
 
-/* At a random moment, so that samples can't keep step with a loop. */
-static void arm(void)
-{
-    struct itimerspec once;
-    stacks.random = stacks.random * 6364136223846793005u + 1442695040888963407u;
-    int64_t delay = 1 + (int64_t)((stacks.random >> 16) % (uint64_t)(2 * stacks.period));
-    memset(&once, 0, sizeof once);
-    once.it_value.tv_sec = delay / 1000000000, once.it_value.tv_nsec = delay % 1000000000;
-    syscall(SYS_timer_settime, stacks.timer, 0, &once, NULL);
-    stacks.resumed = tc_thread_cpu();
-}
-
-static void take_sample(int number)
+static void take_sample(int number, siginfo_t *info, void *context)
 {
     int saved = errno;
     (void)number;
-    if (!stacks.armed || stacks.used + 2 + DEEPEST > ROOM)
-        return;
-    int64_t now = tc_thread_cpu(), *sample = stacks.words + stacks.used;
+    int64_t weight = stacks.used + 2 + DEEPEST <= ROOM ? tc_alarm_weight(&stacks.alarm, info, context) : -1;
     int counts = run.timing && !run.depth;
-    if (counts) {
-        sample[0] = now - stacks.resumed, sample[1] = 0;
+    if (weight > 0 && counts) {
+        int64_t *sample = stacks.words + stacks.used;
+        sample[0] = tc_was_in_kernel(&stacks.alarm) ? -weight : weight, sample[1] = 0;
         unwind(sample);
         stacks.used += 2 + (size_t)sample[1];
+        if (stacks.used >= stacks.slow_down_at) { /* so that the room lasts for a batch of any length */
+            stacks.slow_down_at += (ROOM - stacks.slow_down_at) / 2;
+            stacks.alarm.period *= 4;
+        }
     }
-    if (stacks.used >= stacks.slow_down_at) { /* so that the room lasts for a batch of any length */
-        stacks.slow_down_at += (ROOM - stacks.slow_down_at) / 2;
-        stacks.period *= 4;
-    }
-    arm();
-    stacks.spent += counts ? stacks.resumed - now : 0;
+    if (weight >= 0)
+        stacks.spent += tc_resume_alarm(&stacks.alarm) * counts;
     errno = saved;
 }
 
 static void begin_samples(void)
 {
     struct sigaction action;
-    union {
-        struct sigevent event;
-        struct {
-            union sigval value;
-            int number, how, thread; /* libraries don't agree on a name for the last */
-        } own;
-    } target;
+    int number = SIGRTMAX - 3;
+    int kind = run.order[ON_CPU_CLOCK] ? TC_AT_TICKS : run.order[BY_USER_TIME] ? TC_USER_TIME : TC_ANY_TIME;
     int64_t unused[2 + DEEPEST] = {0};
     _Unwind_Backtrace(add_frame, unused); /* its first call is not safe in a handler */
     memset(&action, 0, sizeof action);
-    memset(&target, 0, sizeof target);
     action.sa_handler = on_fault, action.sa_flags = SA_NODEFER;
     sigaction(SIGSEGV, &action, &stacks.on_fault);
-    action.sa_handler = take_sample, action.sa_flags = SA_RESTART;
-    target.own.number = SIGRTMAX - 3, target.own.how = SIGEV_THREAD_ID, target.own.thread = getpid();
-    clockid_t clock = run.order[ON_CPU_CLOCK] ? CLOCK_THREAD_CPUTIME_ID : CLOCK_MONOTONIC;
-    if (sigaction(target.own.number, &action, NULL) || syscall(SYS_timer_create, clock, &target, &stacks.timer))
+    action.sa_sigaction = take_sample, action.sa_flags = SA_SIGINFO | SA_RESTART;
+    stacks.used = 0, stacks.slow_down_at = ROOM / 2, stacks.spent = 0;
+    if (sigaction(number, &action, NULL) || tc_start_alarm(&stacks.alarm, kind, number, run.order[PERIOD]))
         fail("it could not have a timer for its samples");
-    stacks.used = 0, stacks.slow_down_at = ROOM / 2, stacks.spent = 0, stacks.period = run.order[PERIOD];
-    stacks.armed = 1;
-    arm();
 }
 
 static void end_samples(void)
 {
-    stacks.armed = 0;
-    syscall(SYS_timer_delete, stacks.timer);
+    tc_stop_alarm(&stacks.alarm);
     sigaction(SIGSEGV, &stacks.on_fault, NULL);
 }
 

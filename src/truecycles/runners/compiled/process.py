@@ -84,7 +84,7 @@ class LoopProcess:
         scheduled: bool = True,
         sampling: Sequence[int] = (),
     ) -> Batch:
-        """With no iterations, it makes that many empty `pauses`. `sampling` is the period and the clock."""
+        """With no iterations, it makes that many empty `pauses`. `sampling` is the period and the alarm."""
         words = self._ask(kind, iterations, pauses, probe_loops, scheduled, *sampling)
         *fields, migrated = words[:_READING_WORDS]
         untimed, pauses, counts, *rest = words[_READING_WORDS:]

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from truecycles.analysis.profiler import Profiler
-from truecycles.analysis.stack_sampling import PERIOD_NS, Sighting
+from truecycles.analysis.stack_sampling import PERIOD_NS, Alarm, Sighting, alarm
 from truecycles.analysis.symbols import SymbolTable, code_mappings, is_runtime
 from truecycles.options import Options
 from truecycles.results.labels import encodable
@@ -56,7 +56,8 @@ class ProgramProfiler(Profiler):
     def _read(self, calls: int, *, sampled: bool) -> tuple[Any, Reading]:
         if not sampled:
             return self._instrument.read(self._target.batch(calls), probed=False)
-        batch = self._process.run(calls, kind=Kind.SAMPLE, sampling=(PERIOD_NS, self.gentle))
+        sampling = PERIOD_NS, self.gentle, alarm(self.gentle) is Alarm.USER_TIME
+        batch = self._process.run(calls, kind=Kind.SAMPLE, sampling=sampling)
         reading, (spent, *words) = self._timed_part(batch), batch.more
         return (_sightings(words), max(reading.cpu - spent, 0) / 1e9), reading
 
@@ -123,7 +124,7 @@ def _sightings(words: Sequence[int]) -> Iterator[Sighting]:
     start = 0
     while start < len(words):
         weight, depth = words[start : (start := start + 2)]
-        yield Sighting(max(weight, 1) / 1e9, False, 0, 0, tuple(words[start : (start := start + depth)]))
+        yield Sighting((weight or 1) / 1e9, False, 0, 0, tuple(words[start : (start := start + depth)]))
 
 
 def _sources(functions: Sequence[_Function]) -> dict[_Function, tuple[str, int | None]]:
