@@ -104,4 +104,11 @@ def test_ticks_share_the_time_that_samples_in_user_mode_leave():
 
 def test_time_that_no_tick_placed_goes_to_no_function():
     assert with_kernel_time([TurnTimes(1, 4, 0, {5: 1})]) == ([TurnTimes(1, 4, 0, {0: 3, 5: 1})], 0.75)
-    assert with_kernel_time(whole := [TurnTimes(1, 4, 0, {5: 3.9})]) == (whole, 0)
+    assert with_kernel_time([TurnTimes(1, 4, 0, {5: 3.9})]) == ([TurnTimes(1, 3.9, 0, {5: 3.9})], 0)
+
+
+def test_a_stall_of_the_machine_is_not_time_in_the_kernel():
+    usual = [TurnTimes(1, 0.002, 0, {5: 0.002})] * 4
+    assert with_kernel_time([*usual, TurnTimes(1, 0.1, 0, {5: 0.002})]) == ([*usual, usual[0]], 0)
+    found, _ = with_kernel_time([*usual, TurnTimes(1, 0.1, 0, {5: 0.002, ~6: 0.096})])
+    assert found[-1].weights[6] == pytest.approx(0.098)
