@@ -59,6 +59,38 @@ def test_the_peak_is_what_the_call_holds_at_once(statement, peak):
     assert (found.peak, found.retained) == (pytest.approx(peak, rel=0.01), 0)
 
 
+@pytest.mark.parametrize(
+    ("statement", "peak"),
+    [
+        ("x.clear(); x[:] = d", 800_000),
+        ("x.clear(); x.extend(d)", 800_000),
+        ("del a[:]; a.extend(b)", 800_000 * 17 // 16),
+    ],
+)
+def test_a_block_that_follows_a_free_is_no_resize(statement, peak):
+    found = use(
+        statement, "import array; d, x = [0] * 100_000, []; a, b = array.array('q'), array.array('q', d)"
+    )
+    assert (found.peak, found.retained) == (pytest.approx(peak, abs=100), 0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs mremap")
+@pytest.mark.parametrize(
+    ("statement", "peak", "retained"),
+    [
+        ("y = new(2**16); y.resize(2**22); y.close()", 2**22, 0),
+        ("y = new(2**22); y.resize(2**16); y.close(); new(2**21).close()", 2**22, 0),
+        ("old.resize(2**22); old.resize(2**20)", 3 * 2**20, 0),
+        ("old.resize(len(old) + 2**16)", 2**16, 2**16),
+    ],
+)
+def test_a_mapping_that_is_resized(statement, peak, retained):
+    found = use(
+        statement, "import mmap; new = lambda n: mmap.mmap(-1, n, mmap.MAP_PRIVATE); old = new(2**20)"
+    )
+    assert (found.peak, found.retained) == pytest.approx((peak, retained), abs=500)
+
+
 @pytest.mark.parametrize(("statement", "count"), [("nothing(); nothing()", 0), ("bytes(50); bytes(50)", 2)])
 def test_neither_the_harness_nor_the_tracing_is_counted(statement, count):
     found = use(statement)
@@ -85,6 +117,8 @@ def test_a_c_librarys_allocations_are_seen(tmp_path):
     static void *volatile block;
     void take(size_t bytes) { block = malloc(bytes); block = realloc(block, 2 * bytes); free(block); }
     void lose(size_t bytes) { block = malloc(bytes); }
+    static void *volatile none;
+    void renew(size_t bytes) { free(block); block = realloc(none, bytes); }
     void in_parts(size_t part) {
         char *start = mmap(0, 3 * part, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0);
         munmap(start + part, part); munmap(start, part); munmap(start + 2 * part, part);
@@ -93,12 +127,13 @@ def test_a_c_librarys_allocations_are_seen(tmp_path):
     path = tmp_path / "library.so"
     subprocess.run(["cc", "-shared", "-fPIC", "-xc", "-", "-o", path], input=source, text=True, check=True)
     library = ctypes.CDLL(str(path))
-    calls = [(library.take, 10**6), (library.lose, 100), (library.in_parts, 2**16)]
+    calls = [(library.take, 10**6), (library.lose, 100), (library.in_parts, 2**16), (library.renew, 900)]
     found = [use(tc.native(*call)) for call in calls]
     assert [(f.peak, f.retained, f.allocations) for f in found] == [
         (2 * 10**6, 0, 2),
         (100, 100, 1),
         (3 * 2**16, 0, 1),
+        (900, 0, 1),
     ]
 
 

@@ -57,6 +57,7 @@ int tc_add_sample(PyObject *module);
 int tc_add_calls(PyObject *module);
 int tc_add_stacks(PyObject *module);
 int tc_add_simulator(PyObject *module);
+int tc_add_resizes(PyObject *module);
 int tc_add_record(PyObject *module);
 int tc_add_enabled(PyObject *module);
 int tc_add_this_thread(PyObject *module);

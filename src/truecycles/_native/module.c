@@ -11,6 +11,7 @@ static PyModuleDef_Slot slots[] = {
     {Py_mod_exec, tc_add_calls},
     {Py_mod_exec, tc_add_stacks},
     {Py_mod_exec, tc_add_simulator},
+    {Py_mod_exec, tc_add_resizes},
     {Py_mod_exec, tc_add_record},
     {Py_mod_exec, tc_add_enabled},
     {Py_mod_exec, tc_add_this_thread},

@@ -30,6 +30,7 @@ typedef struct {
 #define ARENA_BYTES ((size_t)1 << 20)
 #define MOST_FOR_ARENAS (64 << 20)
 #define MOST_STRAYS 2000
+#define MOST_CACHED 16 /* chunks of a size, from glibc 2.43; 7 before */
 #define ROOM 12
 
 static uintptr_t hold(void **last, void *block)
@@ -105,7 +106,7 @@ static void fill_chunks(Filling *filling)
     } Usage;
     Usage (*usage)(void) = (Usage(*)(void))dlsym(RTLD_DEFAULT, "mallinfo");
     for (size_t size = 24; size <= 1032; size += 16) /* the thread's own cache counts as used */
-        for (int i = 0; i < 7; i++)
+        for (int i = 0; i < MOST_CACHED; i++)
             hold(&filling->chunks, malloc(size));
     for (size_t chunk = 32768; usage && chunk >= 32; chunk /= 4) {
         Usage now = usage();

@@ -5,6 +5,9 @@ from typing import Any, NamedTuple
 
 from truecycles.analysis.memory_trace import Untraceable
 
+_REMAPPED_FROM, _REMAPPED_TO = 16, 32
+"""Added to the address of an unmapping, as in resizes.c."""
+
 
 class Balance(NamedTuple):
     """Of the span between two marks."""
@@ -38,15 +41,22 @@ class Ledger:
         inherited: dict[int, int] = {}
         """How much of a resized block was there before this span."""
         held = peak = allocations = released = older_freed = 0
-        blocks, before = len(earlier), None
+        blocks = len(earlier)
+        befores: dict[int, int] = {}
+        """By thread, how much of the block that it last freed was older, or -1 for all of an unknown size."""
         for record in self._records:
             kind, address, size = record.allocator, record.address, record.size
-            if kind in frees:
+            role = address % 64 if size and kind in frees else 0  # only unmapping has a size
+            address -= role
+            if kind in frees and role != _REMAPPED_TO:
                 if address == mark:
                     break
-                if size:  # only unmapping has one
-                    held -= self._unmap(own, address, size)
-                    released += self._unmap(earlier, address, size)
+                if size:
+                    ours, theirs = self._unmap(own, address, size), self._unmap(earlier, address, size)
+                    kept = min(inherited.pop(address, 0), ours)
+                    held, released, before = held - ours + kept, released + theirs, size - ours + kept
+                    if role == _REMAPPED_FROM and ours + theirs < size:
+                        released, blocks = released + size - ours - theirs, blocks + 1
                 elif address in own:
                     before = inherited.pop(address, 0)
                     held -= own.pop(address) - before
@@ -55,16 +65,18 @@ class Ledger:
                     released += before
                 else:
                     before, older_freed = -1, older_freed + 1
+                befores[record.tid] = before
                 continue
-            if kind in resizes and before:
+            before = befores.pop(record.tid, 0)
+            if before and (role or kind in resizes):
                 if before < 0:
                     before, older_freed, blocks = size, older_freed - 1, blocks + 1
                     released += size
                 inherited[address] = min(before, size)
                 held -= inherited[address]
-            elif kind == self._map:
+            if role or kind == self._map:
                 self._mapped.add(address)
-            own[address], before = size, None
+            own[address] = size
             held += size
             allocations += 1
             if held > peak:

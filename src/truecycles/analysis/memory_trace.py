@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from truecycles import _core
 from truecycles.errors import InputError
 
 _NEEDS_EXTRA = (
@@ -38,6 +39,7 @@ def traced(work: Callable[[], object], *, stacks: bool) -> Iterator[Any]:
     """A reader of the allocations that `work` made, in every thread.
 
     Following stacks makes the interpreter allocate a frame object for each call, which would be counted.
+    Without them, the trace tells resizes as resizes.c describes.
     """
     try:
         import memray
@@ -56,7 +58,11 @@ def traced(work: Callable[[], object], *, stacks: bool) -> Iterator[Any]:
                 if not stacks:
                     sys.setprofile(None)
                     threading.setprofile(None)
-                work()
+                _core.show_resizes(not stacks)
+                try:
+                    work()
+                finally:
+                    _core.show_resizes(False)
         except (RuntimeError, OSError) as error:
             if began:
                 raise

@@ -109,6 +109,12 @@ def test_a_linked_allocator_is_the_one_that_runs_and_is_traced():
         ("", "tc_keep(malloc(100)); void *p = calloc(9, 100); tc_keep(p); free(p);", (1000, 2, 100)),
         ("void *kept;", "free(kept); tc_keep(kept = malloc(500));", (500, 1, 0)),
         ("void *p;", "TC_UNTIMED { p = malloc(700); } tc_keep(p = realloc(p, 1000)); free(p);", (300, 1, 0)),
+        ("void *p;", "free(p); tc_keep(p = realloc(NULL, 500));", (500, 1, 0)),
+        (
+            "#include <sys/mman.h>\nvoid *p = mmap(0, 1 << 16, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0);",
+            "p = mremap(p, 1 << 16, 1 << 20, MREMAP_MAYMOVE); TC_UNTIMED mremap(p, 1 << 20, 1 << 16, 0);",
+            (2**20 - 2**16, 1, 0),
+        ),
     ],
 )
 def test_memory_is_exact(head, body, expected):

@@ -6,6 +6,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <sched.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -179,6 +180,16 @@ int munmap(void *start, size_t size)
 {
     forget(start);
     return (int)syscall(SYS_munmap, start, size);
+}
+
+void *mremap(void *start, size_t size, size_t new_size, int flags, ...)
+{
+    va_list more;
+    va_start(more, flags);
+    void *wanted = flags & ~MREMAP_MAYMOVE ? va_arg(more, void *) : NULL;
+    va_end(more);
+    void *moved = (void *)syscall(SYS_mremap, start, size, new_size, (long)flags, wanted);
+    return note(moved, new_size, moved == MAP_FAILED || !size ? 0 : forget(start));
 }
 
 /* C++'s operators, which allocators such as jemalloc define without calling malloc. No form has more arguments. */
