@@ -43,7 +43,7 @@ def dump(instructions):
     return Dump(Counter(instructions=instructions), set(), Counter())
 
 
-def counted_by(cost, tmp_path, least_calls=0, timing=None):
+def counted_by(cost, tmp_path, timing=None):
     """`cost` gives the instructions of the call with that number."""
     made = 0
 
@@ -53,7 +53,7 @@ def counted_by(cost, tmp_path, least_calls=0, timing=None):
         loop = 900 + LOOP * calls
         return Stretch(calls, dump(loop + sum(map(cost, range(made - calls, made)))), dump(loop))
 
-    stretches = count_stretches(count, 2**60, least_calls)
+    stretches = count_stretches(count, 2**60)
     return with_counts(timing or scaled(), stretches, Callgrind(tmp_path), {})
 
 
@@ -108,14 +108,20 @@ def test_a_periodic_cost_is_counted_within_the_stated_error(period, tmp_path):
     assert abs(result.simulated["instructions"] - 7500) <= max(result.simulation.error, 7500 * 0.0005) < 150
 
 
-def test_a_rare_cost_that_the_timing_saw_gets_more_calls(tmp_path, machine, seeded):
+def test_a_rare_cost_is_found_by_counts_alone_or_else_warned_of(tmp_path, machine, seeded):
     calls = iter(range(10**9))
     timing = tc.bench(lambda: machine.spend(30_000 + 6_000_000 * (next(calls) % 400 == 399)))
-    share, needed = rare_cost(timing)
-    assert share == pytest.approx(0.5, rel=0.3)
-    result = counted_by(lambda call: 50_000 + 10**7 * (call % 400 == 399), tmp_path, needed, timing)
+    assert rare_cost(timing)[0] == pytest.approx(0.5, rel=0.3)
+    steady = tc.bench(lambda: machine.spend(30_000))
+    assert rare_cost(steady) == (0, 0)
+    result, again = (
+        counted_by(lambda call: 50_000 + 10**7 * (call % 400 == 399), tmp_path, each)
+        for each in (timing, steady)
+    )
     assert abs(result.simulated["instructions"] - 75_000) <= result.simulation.error < 25_000
-    assert rare_cost(tc.bench(lambda: machine.spend(30_000))) == (0, 0)
+    assert (result.simulated, result.simulation) == (again.simulated, again.simulation)
+    missed = counted_by(lambda call: 400_000 + 8 * 10**7 * (call % 400 == 399), tmp_path, timing)
+    assert ["Rare, slow calls" in warning.message for warning in missed.warnings] == [True]
 
 
 @pytest.mark.parametrize("instructions", [100, 3_000_000])

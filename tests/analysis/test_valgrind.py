@@ -117,6 +117,55 @@ def test_a_program_is_counted_once_with_its_children(built, capfd, monkeypatch):
     assert change["after"] - change["before"] == pytest.approx(4_000_000, abs=200)
 
 
+PROBE = """
+#include <setjmp.h>
+#include <signal.h>
+#include <stdlib.h>
+static sigjmp_buf back;
+static void handle(int number) { siglongjmp(back, number); }
+int main(int count, char **words) {
+    if (words[1][0] == 'h') signal(SIGILL, handle);
+    if (getenv("DEBUGINFOD_URLS") && getenv("LD_PRELOAD")) abort();
+    if (getenv("LD_PRELOAD") && !sigsetjmp(back, 1)) __asm__ volatile(UNKNOWN);
+}
+"""
+
+
+def test_a_program_may_try_an_instruction_but_not_die_of_one(tmp_path, capfd, monkeypatch):
+    """It does so only under Valgrind, which must not ask a server for symbols either."""
+    unknown = {"x86_64": ".byte 0x62, 0xf1, 0x7d, 0x48, 0xfe, 0xc0", "aarch64": ".inst 0x04bf5020"}
+    flags = [f'-DUNKNOWN="{unknown[platform.machine()]}"', "-xc", "-", "-o", "probe"]
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("DEBUGINFOD_URLS", tmp_path.as_uri())
+    monkeypatch.delenv("LD_PRELOAD", raising=False)
+    subprocess.run(["cc", *flags], input=PROBE, text=True, check=True)
+    assert main(["run", "--simulate", "--json", "-r", "2", "./probe handles"]) == 0
+    assert json.loads(capfd.readouterr().out)["record"]["simulated"]["instructions"] > 0
+    assert main(["run", "--simulate", "--shell", "-r", "2", "./probe dies; true"]) == 2
+    assert "cannot run an instruction in main" in capfd.readouterr().err
+
+
+FILLS = """
+#include <string.h>
+#include "truecycles_bench.h"
+char from[1 << 18], to[1 << 18];
+TC_BENCH(set) { size_t n = sizeof to; TC_LOOP { tc_hide(n); memset(to, 1, n); tc_keep(&to[0]); } }
+TC_BENCH(copy) { size_t n = sizeof to; TC_LOOP { tc_hide(n); memcpy(to, from, n); tc_keep(&to[0]); } }
+"""
+
+
+@pytest.mark.skipif(
+    platform.libc_ver()[0] != "glibc" or int(platform.libc_ver()[1].split(".")[1]) < 33,
+    reason="needs glibc 2.33",
+)
+def test_filling_memory_takes_far_less_than_an_instruction_a_byte(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.arena_max=1")
+    (tmp_path / "fills.c").write_text(FILLS)
+    blocks = tc.compile(tmp_path / "fills.c", layouts=1).values()
+    found = tc.compare(*blocks, "bytes(data)", setup="data = bytearray(2**18)", rounds=2, simulate=True)
+    assert all(2**18 / 128 < count < 2**18 / 4 for count in instructions(found.results))
+
+
 def test_pytest_counts_each_test_with_its_fixtures(built, tmp_path, monkeypatch):
     (tmp_path / "test_it.py").write_text(TESTS.format(str(built / "spin.so")), encoding="utf-8")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")

@@ -1,6 +1,7 @@
 """Valgrind's Callgrind: how it is started, and the files that it writes."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -27,7 +28,10 @@ _EVENTS = {
     "l1-misses": ("I1mr", "D1mr", "D1mw"),
     "cache-misses": ("ILmr", "DLmr", "DLmw"),
 }
+_WITHOUT_REP = [f"glibc.cpu.x86_rep_{name}_threshold={2**55:#x}" for name in ("stosb", "movsb")]
+"""Valgrind counts `rep stosb` once for each byte. With these, glibc's memset and memcpy do without."""
 _LOG = "valgrind.log"
+_UNKNOWN, _KILLED = "valgrind: Unrecognised instruction", "Process terminating with default action"
 _CHECKED_BYTES = 2**16
 """The start of a library holds its build ID and the size of everything in it."""
 
@@ -74,7 +78,11 @@ class Callgrind:
         folder = str(self._folder).replace("%", "%%")
         # A child starts with a copy of its parent's counts, unless they have just been written out.
         children = ["--trace-children=yes", *(f"--dump-before={name}" for name in ("fork", "_Fork", "vfork"))]
+        tunables = [*_WITHOUT_REP * (platform.machine() == "x86_64"), os.environ.get("GLIBC_TUNABLES")]
+        variables = HASH_SEED | {"GLIBC_TUNABLES": ":".join(filter(None, tunables))}
         return [
+            # Symbols from a server would make the names, and so the dumps, depend on the network.
+            *("/usr/bin/env", "-u", "DEBUGINFOD_URLS", *(f"{k}={v}" for k, v in variables.items() if v)),
             *(shutil.which("valgrind") or "valgrind", "--tool=callgrind", "--command-line-only=yes", "-v"),
             *("--vgdb=no", *(() if self._quick else ("--cache-sim=yes", "--branch-sim=yes", *_CACHES))),
             *("--compress-strings=no", "--dump-line=no", "--separate-recs=1"),
@@ -97,23 +105,26 @@ class Callgrind:
 
     def offer(self) -> tuple[str, str]:
         """Valgrind's version, and the instruction set that it gave the program."""
-        log = self._log()
+        log = "".join(self._logs())
         found = re.search(r"Using Valgrind-(\S+)", log), re.search(r"Arch and hwcaps: (.*)", log)
         version, offered = (match[1].strip() if match else "" for match in found)
-        return version.partition("-")[0], re.sub(r"\w+Endian, ", "", offered)
+        offered = re.sub(r"\w+Endian, ", "", offered) + ", no ERMS" * offered.startswith("AMD64")
+        return version.partition("-")[0], offered
 
     def complaint(self) -> str | None:
-        """Why Valgrind stopped the program, if it did."""
-        return complaint_in(self._log())
+        """Why Valgrind stopped the program, if it did. A process may try an instruction and live on."""
+        logs = (log if _KILLED in log else log.replace(_UNKNOWN, "") for log in self._logs())
+        return next(filter(None, map(complaint_in, logs)), None)
 
-    def _log(self) -> str:
-        return "".join(path.read_text(errors="replace") for path in sorted(self._folder.glob(f"{_LOG}.*")))
+    def _logs(self) -> list[str]:
+        """One for each process."""
+        return [path.read_text(errors="replace") for path in sorted(self._folder.glob(f"{_LOG}.*"))]
 
 
 def complaint_in(log: str) -> str | None:
-    if found := re.search(r"Unrecognised instruction at address .*\n.*? at 0x\w+: (.*)", log):
+    if places := re.findall(rf"{_UNKNOWN} at address .*\n.*? at 0x\w+: (.*)", log):
         return (
-            f"Valgrind cannot run an instruction in {found[1].strip()}. It lacks AVX-512, SVE and other "
+            f"Valgrind cannot run an instruction in {places[-1].strip()}. It lacks AVX-512, SVE and other "
             "recent extensions: build that code without -march=native, or try a newer Valgrind"
         )
     found = re.search(r"^(?:==\d+== )?(?:valgrind|vex|Callgrind): .*", log, re.MULTILINE | re.IGNORECASE)

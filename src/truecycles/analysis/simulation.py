@@ -9,12 +9,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from truecycles.analysis.callgrind import Callgrind, Dump, checksums
+from truecycles.errors import InputError
 from truecycles.results.records import Result
 from truecycles.results.simulation import SIMULATED, NativeCount, Simulation
 from truecycles.stats.intervals import mean_shares, standard_error, student_t
 from truecycles.validity.simulated import check_simulated
 
 _USUAL_INSTRUCTIONS = 4e6
+_WANTED_CALLS, _CHEAP_INSTRUCTIONS = 608, 64e3
+"""Enough calls to hold a rare, dear one, for calls that are this cheap."""
 _MOST_INSTRUCTIONS = 200e6
 _SHARES = (3, 4, 5, 7)
 """Of the calls, in each stretch. They are unequal, so that a periodic cost cannot fall alike in all."""
@@ -22,6 +25,7 @@ _COLD_INSTRUCTIONS = 5000
 """What a lone call may spend on new pools and free lists."""
 _WANTED_ERROR = 0.001
 _MOST_STRETCHES = 24
+_MOST_ROUNDS = 8
 _MOST_FUNCTIONS = 300
 _FAR_SLOWER = 2.5
 """A busy neighbour on the core does less than this to a sample."""
@@ -40,7 +44,21 @@ class Stretch(NamedTuple):
         return self.full.counts["instructions"] - self.empty.counts["instructions"]
 
 
-def count_stretches(count: Callable[[int], Stretch], largest: int, least_calls: int = 0) -> list[Stretch]:
+def choose_stretches(count: Callable[[int], Stretch], largest: int, rounds: int | None) -> list[Stretch]:
+    """With `rounds`, each is one batch of the `largest` size, and no other call is made."""
+    if rounds:
+        return [count(largest) for _ in range(min(rounds, _MOST_ROUNDS))]
+    return count_stretches(count, largest)
+
+
+def take_stretch(callgrind: Callgrind, process: int, calls: int, *, functions: bool) -> Stretch:
+    """Once the process has had that many calls written out, and then the empty loop."""
+    if len(dumps := callgrind.take_dumps(process, functions=functions)) != 2:
+        raise InputError("Valgrind wrote no counts: it may not support this processor or program")
+    return Stretch(calls, *dumps)
+
+
+def count_stretches(count: Callable[[int], Stretch], largest: int) -> list[Stretch]:
     """Stretches of at most `largest` calls, and longer ones while they disagree.
 
     Their lengths follow from counts and never from a clock, so another process takes the same ones.
@@ -50,7 +68,8 @@ def count_stretches(count: Callable[[int], Stretch], largest: int, least_calls: 
         trials.append(count(1))
     each = max(min(trial.full.counts["instructions"] for trial in trials), 1)
     most = max(int(_MOST_INSTRUCTIONS / each), 2)
-    calls = min(max(int(_USUAL_INSTRUCTIONS / each), sum(_SHARES)), most)
+    wanted = max(_USUAL_INSTRUCTIONS / each, _WANTED_CALLS * (each < _CHEAP_INSTRUCTIONS))
+    calls = min(max(int(wanted), sum(_SHARES)), most)
     if each < _USUAL_INSTRUCTIONS:  # fills the simulated caches and predictors
         trials.append(count(_lengths(calls, largest)[0]))
     dearest = max(trial.instructions / trial.calls for trial in trials)
@@ -58,10 +77,10 @@ def count_stretches(count: Callable[[int], Stretch], largest: int, least_calls: 
         lengths = _lengths(calls, largest)
         stretches = list(map(count, lengths))
         gross = sum(stretch.full.counts["instructions"] for stretch in stretches) / sum(lengths)
-        settled = (_error(stretches) or 0) <= _WANTED_ERROR * gross and sum(lengths) >= least_calls
+        settled = (_error(stretches) or 0) <= _WANTED_ERROR * gross
         settled &= dearest < 2 * gross + _COLD_INSTRUCTIONS
         most = int(_MOST_INSTRUCTIONS / max(gross, 1))
-        calls = min(max(8 * calls, 2 * least_calls), most)
+        calls = min(8 * calls, most)
         if settled or sum(_lengths(calls, largest)) < 2 * sum(lengths):
             return stretches
 

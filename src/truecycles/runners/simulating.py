@@ -12,9 +12,8 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from truecycles.analysis.callgrind import HASH_SEED, Callgrind, require_valgrind
-from truecycles.analysis.simulation import Stretch, count_stretches, rare_cost, with_counts
-from truecycles.errors import InputError
+from truecycles.analysis.callgrind import Callgrind, require_valgrind
+from truecycles.analysis.simulation import Stretch, choose_stretches, take_stretch, with_counts
 from truecycles.results.records import Comparison, Record, Result, Suite, results_of
 from truecycles.results.simulation import PARTIAL
 from truecycles.runners.compiled.counts import count_loop
@@ -35,7 +34,6 @@ from truecycles.workers.worker import Lost, Worker, end_workers, start_workers
 
 R = TypeVar("R", bound=Record)
 
-_MOST_ROUNDS = 8
 _PYTHON_GRAIN = 24
 """Instructions in a call that may come or go with the state of Python's allocator."""
 
@@ -95,9 +93,7 @@ def count_targets(
             worker.send(CountCalls(target, calls))
             if not isinstance(report := worker.receive(), Ready):
                 raise Withdrawn(report)
-            if len(dumps := callgrind.take_dumps(offer.process, functions=functions)) != 2:
-                raise InputError("Valgrind wrote no counts: it may not support this processor or interpreter")
-            return Stretch(calls, *dumps)
+            return take_stretch(callgrind, offer.process, calls, functions=functions)
 
         return count
 
@@ -106,10 +102,7 @@ def count_targets(
         if address := offer.programs[target]:
             counted.append(count_loop(address, result, functions=functions, ignore=ignore))
             continue
-        if offer.rounds:
-            stretches = list(map(counter(target), [largest] * min(offer.rounds, _MOST_ROUNDS)))
-        else:
-            stretches = count_stretches(counter(target), largest, rare_cost(result)[1])
+        stretches = choose_stretches(counter(target), largest, offer.rounds)
         grain = _PYTHON_GRAIN * offer.interpreted[target]
         counted.append(with_counts(result, stretches, callgrind, offer.packages, ignore, grain))
     return counted
@@ -125,7 +118,7 @@ def under_callgrind(module: str, reports: Any, folder: str | Path) -> Iterator[t
     with Scratch() as scratch:
         callgrind, logs = Callgrind(scratch.folder), [scratch.folder / "output"]
         # Without bytecode on disk, Valgrind would have to compile every module.
-        variables = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"} | HASH_SEED
+        variables = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
         command = [*callgrind.command(), *python_command(module)]
         (worker,) = start_workers(scratch, command, reports, logs, cwd=folder, env=variables)
         worker.name = "Valgrind's process"

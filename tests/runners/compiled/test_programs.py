@@ -10,11 +10,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 from support.counting import needs_perf
+from support.saved import scaled
 
 import truecycles as tc
 from truecycles.analysis.callgrind import valgrind_missing
 from truecycles.cli import main
+from truecycles.results.records import Settings
+from truecycles.runners.compiled import checks
 from truecycles.runners.compiled.instrument import ProgramInstrument
 from truecycles.runners.compiled.process import Batch
 from truecycles.sampling.instrument import Reading
@@ -137,6 +141,16 @@ def test_an_untimed_section_runs_in_every_iteration_and_is_not_counted(capfd):
 def test_a_timed_part_too_short_for_its_pause_is_warned_of(steps, warned):
     target = block(f"{SPIN}TC_BENCH(b) {{ TC_LOOP {{ TC_UNTIMED spin(9); spin({steps}); }} }}")
     assert ("short-timed-part" in codes(tc.bench(target, budget=0.05, cycles="estimated"))) == warned
+
+
+@pytest.mark.parametrize(
+    ("hz", "said"), [(2e9, "Only 200 cycles are timed"), (None, "Only 100 ns are timed")]
+)
+def test_a_short_timed_part_is_in_cycles_only_where_there_is_a_clock(hz, said, monkeypatch):
+    monkeypatch.setattr(checks, "later_seconds", lambda result: 100e-9)
+    result = replace(scaled(), hz=hz, settings=Settings(rounds=1))
+    (warning,) = checks.with_warnings(result, None, SimpleNamespace(pauses=7, iterations=7), None, 0).warnings
+    assert (said in warning.message, "cycles" in warning.message) == (True, bool(hz))
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ OPTIMISED_AWAY = Caveat(
 )
 _FEWEST_CYCLES = 1000
 """Between pauses. Each drains the processor's pipeline, which no subtraction undoes."""
+_FEWEST_SECONDS = 300e-9
+"""The same, where the clock is unknown."""
 _DEARER = 2.5
 _LEAST_EXCESS = 5e-6
 _SURELY_NOT_COLD = 10, 1e-3
@@ -37,19 +39,22 @@ def with_warnings(
     warnings = [OPTIMISED_AWAY if w.code == OPTIMISED_AWAY.code else w for w in result.warnings]
     if instrument.pauses:
         warnings = [w for w in warnings if w is not OPTIMISED_AWAY]
-        each = later_seconds(result) * (result.hz or 3e9) * instrument.iterations / instrument.pauses
-        warnings += [_too_short(each)] * (each < _FEWEST_CYCLES)
+        each = later_seconds(result) * instrument.iterations / instrument.pauses
+        warnings += filter(None, [_too_short(each, result.hz)])
     if result.settings.rounds is None:
         warnings = [w for w in warnings if w.code != "first-call"]
         warnings += filter(None, [_first_iteration(result, job, instrument, scratch, set_up_seconds)])
     return replace(result, warnings=warnings)
 
 
-def _too_short(cycles: float) -> Caveat:
+def _too_short(seconds: float, hz: float | None) -> Caveat | None:
+    if seconds >= (_FEWEST_CYCLES / hz if hz else _FEWEST_SECONDS):
+        return None
+    timed = f"{format_count(seconds * hz)} cycles" if hz else format_seconds(seconds)
     return Caveat(
         "short-timed-part",
-        f"Only {format_count(cycles)} cycles are timed for each TC_UNTIMED, and stopping the timer can "
-        "move a figure by some 50.",
+        f"Only {timed} are timed for each TC_UNTIMED, and stopping the timer can "
+        f"move a figure by some {'50' if hz else '20 ns'}.",
         "Restore many inputs in one TC_UNTIMED, use them all, and give their number to `tc_items`.",
     )
 

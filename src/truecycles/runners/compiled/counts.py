@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from truecycles.analysis.callgrind import Callgrind
-from truecycles.analysis.simulation import Stretch, count_stretches, rare_cost, with_counts
+from truecycles.analysis.simulation import Stretch, choose_stretches, take_stretch, with_counts
 from truecycles.errors import InputError
 from truecycles.results.records import Result
 from truecycles.runners.compiled.process import BlockJob, Kind, started
@@ -29,15 +29,11 @@ def count_loop(
 
                 def count(calls: int) -> Stretch:
                     process.run(0, process.run(calls, kind=Kind.COUNT).pauses, Kind.COUNT)
-                    if len(dumps := callgrind.take_dumps(process.pid, functions=functions)) != 2:
-                        raise InputError("Valgrind wrote no counts: it may not support this processor")
-                    return Stretch(calls, *dumps)
+                    return take_stretch(callgrind, process.pid, calls, functions=functions)
 
-                if timing.settings.rounds:
-                    stretches = [count(timing.samples.batch) for _ in range(min(timing.settings.rounds, 8))]
-                else:
+                if not (rounds := timing.settings.rounds):
                     process.run(_WARM_UP_ITERATIONS)
-                    stretches = count_stretches(count, 2**40, rare_cost(timing)[1])
+                stretches = choose_stretches(count, timing.samples.batch if rounds else 2**40, rounds)
         except Lost as lost:
             raise InputError(callgrind.complaint() or str(lost)) from None
         for stretch in stretches:  # it is what is measured, and no part of the conditions

@@ -200,7 +200,8 @@ class _Track:
     def simulate(self, result: Result, launcher: Launcher) -> Result:
         def run(command: Command) -> None:
             self._untimed(self.program.prepare)
-            launcher.run(command, self._plan.streams, may_fail=self._plan.ignore_failure)
+            # One that fails only under Valgrind has done other work than was timed.
+            launcher.run(command, self._plan.streams, may_fail=any(each.outcome.status for each in self.runs))
             self._untimed(self.program.conclude)
 
         return with_program_counts(result, self.program.command, run)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from truecycles.analysis.callgrind import HASH_SEED, Callgrind, Dump
+from truecycles.analysis.callgrind import Callgrind, Dump
 from truecycles.analysis.simulation import Stretch, with_counts
 from truecycles.errors import InputError
 from truecycles.results.records import Result
@@ -38,8 +38,7 @@ def count_run(
 def run_simulated(
     callgrind: Callgrind, command: Command, run: Callable[[Command], object], options: Sequence[str] = ()
 ) -> None:
-    seed = [f"{name}={value}" for name, value in HASH_SEED.items()]
-    argv = ["env", *seed, *callgrind.command(whole=True), *options, "--", *command.argv]
+    argv = [*callgrind.command(whole=True), *options, "--", *command.argv]
     try:
         run(command._replace(argv=argv, role="simulated command"))
     finally:
