@@ -81,3 +81,32 @@ def test_nothing_outlives_a_command_that_is_ended(kind, ending, tmp_path):
         finally:
             parent.send_signal(ending)
     assert eventually(lambda: not is_running(worker) and not os.listdir(scratch))
+
+
+OWNER = """
+import os, sys, time
+from truecycles.workers.scratch import Scratch
+with Scratch() as scratch:
+    (scratch.folder / "locked").mkdir()
+    (scratch.folder / "locked/file").touch()
+    (scratch.folder / "locked").chmod(0o500)
+    worker = scratch.start([sys.executable, "-c", "import time; time.sleep(600)"])
+    if not os.fork():
+        sys.stdin.read()
+        os._exit(0)
+    print(worker.pid, scratch._janitor.pid, flush=True)
+    time.sleep(600)
+"""
+
+
+def test_neither_a_fork_nor_a_signal_to_every_process_keeps_the_janitor_from_its_work(tmp_path):
+    command, pipes = [sys.executable, "-c", OWNER], dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(tmp_path)}, **pipes) as owner:
+        worker, janitor = map(int, owner.stdout.readline().split())
+        os.kill(janitor, signal.SIGTERM)
+        owner.terminate()
+        try:
+            assert eventually(lambda: not is_running(worker) and not os.listdir(tmp_path))
+        finally:
+            if is_running(worker):
+                os.kill(worker, signal.SIGKILL)

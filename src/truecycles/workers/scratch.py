@@ -11,26 +11,37 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
+
+_lifelines: set[int] = set()
+"""The descriptors whose closing tells a janitor that its owner has gone."""
 
 
 class Scratch:
     def __enter__(self) -> Self:
-        self.folder = Path(tempfile.mkdtemp(prefix="truecycles-")).resolve()
+        self.folder = Path(tempfile.gettempdir(), f"truecycles-{os.urandom(6).hex()}").resolve()
         self._owner = os.getpid()
-        self._janitor = subprocess.Popen(
-            [sys.executable, "-I", "-S", __file__, self.folder],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            bufsize=0,
-            start_new_session=True,
-        )
+        with _deaf_to_endings():
+            self._janitor = subprocess.Popen(
+                [sys.executable, "-I", "-S", __file__, self.folder],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                start_new_session=True,
+            )
+        assert self._janitor.stdin
+        self._lifeline = self._janitor.stdin.fileno()
+        _lifelines.add(self._lifeline)
+        self.folder.mkdir(0o700)  # only now, so that it is never without a janitor
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if os.getpid() == self._owner:  # and not a fork of it, which may also hold the pipe open
+        if os.getpid() == self._owner:  # and not a fork of it
+            _lifelines.discard(self._lifeline)
             self._janitor.communicate(b"0\n")
 
     def start(self, command: Any, **options: Any) -> "subprocess.Popen[bytes]":
@@ -66,6 +77,31 @@ def kill_group(leader: int) -> None:
             os.killpg(leader, signal.SIGKILL)
 
 
+@contextlib.contextmanager
+def _deaf_to_endings() -> Iterator[None]:
+    """A process started here inherits that, as a job that is cancelled may signal all its processes."""
+    if sys.platform == "win32":
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT, signal.SIGHUP))
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _let_go() -> None:
+    """A fork of the owner may outlive it."""
+    while _lifelines:
+        lifeline = _lifelines.pop()
+        with contextlib.suppress(OSError), open(os.devnull, "wb") as null:
+            os.dup2(null.fileno(), lifeline, inheritable=False)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_let_go)
+
+
 def _sweep_up(folder: str) -> None:
     """Each line is a process that has started or, if negative, ended. 0 or no line is the end."""
     running: set[int] = set()
@@ -73,8 +109,16 @@ def _sweep_up(folder: str) -> None:
         (running.add if number > 0 else running.discard)(abs(number))
     for leader in running:
         kill_group(leader)
-    for _ in range(3):  # a dying process may still be writing
+    for pause in 0.01, 0.1, 1, 0:  # a dying process may still be writing
         shutil.rmtree(folder, ignore_errors=True)
+        if not os.path.exists(folder):
+            return
+        for parent, names, _ in os.walk(folder):  # a build may have made some read-only
+            for path in (os.path.join(parent, name) for name in names):
+                with contextlib.suppress(OSError):
+                    if not os.path.islink(path):
+                        os.chmod(path, 0o700)
+        time.sleep(pause)
 
 
 if __name__ == "__main__":

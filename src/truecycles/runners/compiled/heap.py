@@ -3,8 +3,6 @@
 import functools
 import os
 import shutil
-import subprocess
-import tempfile
 import time
 from pathlib import Path
 from statistics import median_high
@@ -14,6 +12,7 @@ from truecycles.analysis.memory_trace import Untraceable
 from truecycles.analysis.symbols import SymbolTable
 from truecycles.results.records import MemoryUse
 from truecycles.runners.compiled.process import BlockJob, Kind, started
+from truecycles.workers.protocol import last_output
 from truecycles.workers.scratch import Scratch
 from truecycles.workers.worker import Lost
 
@@ -60,12 +59,10 @@ def trace_heap(job: BlockJob, scratch: Scratch) -> tuple[MemoryUse, int]:
 def _tracer() -> bytes:
     if not (compiler := next(filter(None, map(shutil.which, ("cc", "gcc", "clang"))), None)):
         raise Untraceable("tracing a program's allocations needs a C compiler on the path.")
-    with tempfile.TemporaryDirectory(prefix="truecycles-") as folder:
-        source, library = Path(__file__).with_name("heap_tracer.c"), Path(folder, "tracer.so")
+    with Scratch() as scratch:
+        library, log = scratch.folder / "tracer.so", scratch.folder / "log"
         flags = ["-O2", "-w", "-fPIC", "-shared", "-fexceptions", "-fno-builtin"]
-        done = subprocess.run(
-            [compiler, *flags, source, "-o", library, "-ldl"], capture_output=True, check=False
-        )
-        if done.returncode:
-            raise Untraceable(f"its tracer could not be built: {done.stderr.decode(errors='replace')[-300:]}")
+        command = [compiler, *flags, Path(__file__).with_name("heap_tracer.c"), "-o", library, "-ldl"]
+        if scratch.run(command, log, env=os.environ | {"TMPDIR": str(scratch.folder)}):
+            raise Untraceable(f"its tracer could not be built: {last_output(log)[-300:]}")
         return library.read_bytes()
