@@ -62,6 +62,8 @@ static void wrap_python(int on)
 #define IS_IMPORT(type) ((type) == R_AARCH64_JUMP_SLOT || (type) == R_AARCH64_GLOB_DAT)
 #endif
 
+static int has_plain_mremap; /* and not another library's, or a stub of the program's that leads to its import */
+
 /* This library's own imports stay as memray has made them. */
 static void *plain_realloc(void *block, size_t size) { return block ? realloc(block, size) : malloc(size); }
 
@@ -87,7 +89,7 @@ static void swap(const char *name, void **slot, int on)
     void *replacement = NULL;
     if (!strcmp(name, "realloc") && *slot == (on ? (void *)realloc : (void *)plain_realloc))
         replacement = on ? (void *)plain_realloc : (void *)realloc;
-    else if (!strcmp(name, "mremap") && on != (*slot == (void *)told_mremap))
+    else if (!strcmp(name, "mremap") && has_plain_mremap && on != (*slot == (void *)told_mremap))
         replacement = on ? (void *)told_mremap : (void *)mremap;
     uintptr_t page = (uintptr_t)sysconf(_SC_PAGESIZE);
     if (replacement && !mprotect((void *)((uintptr_t)slot / page * page), page, PROT_READ | PROT_WRITE))
@@ -119,7 +121,11 @@ static int swap_imports(struct dl_phdr_info *library, size_t TC_UNUSED(size), vo
     return 0;
 }
 
-static void wrap_libraries(int on) { dl_iterate_phdr(swap_imports, &on); }
+static void wrap_libraries(int on)
+{
+    has_plain_mremap = (void *)mremap == dlsym(RTLD_NEXT, "mremap");
+    dl_iterate_phdr(swap_imports, &on);
+}
 #elif !defined(_WIN32)
 static void wrap_libraries(int TC_UNUSED(on)) {}
 #endif

@@ -174,7 +174,7 @@ void *mmap(void *wanted, size_t size, int access, int flags, int file, off_t off
     return note((void *)syscall(SYS_mmap, wanted, size, (long)access, (long)flags, (long)file, offset), size, 0);
 }
 
-void *mmap64(void *, size_t, int, int, int, off64_t) __attribute__((alias("mmap")));
+void *mmap64(void *, size_t, int, int, int, int64_t) __attribute__((alias("mmap")));
 
 int munmap(void *start, size_t size)
 {
