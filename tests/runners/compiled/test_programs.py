@@ -10,11 +10,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 from support.counting import needs_perf
+from support.saved import scaled
 
 import truecycles as tc
 from truecycles.analysis.callgrind import valgrind_missing
 from truecycles.cli import main
+from truecycles.results.records import Settings
+from truecycles.runners.compiled import checks
 from truecycles.runners.compiled.instrument import ProgramInstrument
 from truecycles.runners.compiled.process import Batch
 from truecycles.sampling.instrument import Reading
@@ -109,6 +113,12 @@ def test_a_linked_allocator_is_the_one_that_runs_and_is_traced():
         ("", "tc_keep(malloc(100)); void *p = calloc(9, 100); tc_keep(p); free(p);", (1000, 2, 100)),
         ("void *kept;", "free(kept); tc_keep(kept = malloc(500));", (500, 1, 0)),
         ("void *p;", "TC_UNTIMED { p = malloc(700); } tc_keep(p = realloc(p, 1000)); free(p);", (300, 1, 0)),
+        ("void *p;", "free(p); tc_keep(p = realloc(NULL, 500));", (500, 1, 0)),
+        (
+            "#include <sys/mman.h>\nvoid *p = mmap(0, 1 << 16, PROT_READ, MAP_PRIVATE | MAP_ANON, -1, 0);",
+            "p = mremap(p, 1 << 16, 1 << 20, MREMAP_MAYMOVE); TC_UNTIMED mremap(p, 1 << 20, 1 << 16, 0);",
+            (2**20 - 2**16, 1, 0),
+        ),
     ],
 )
 def test_memory_is_exact(head, body, expected):
@@ -131,6 +141,16 @@ def test_an_untimed_section_runs_in_every_iteration_and_is_not_counted(capfd):
 def test_a_timed_part_too_short_for_its_pause_is_warned_of(steps, warned):
     target = block(f"{SPIN}TC_BENCH(b) {{ TC_LOOP {{ TC_UNTIMED spin(9); spin({steps}); }} }}")
     assert ("short-timed-part" in codes(tc.bench(target, budget=0.05, cycles="estimated"))) == warned
+
+
+@pytest.mark.parametrize(
+    ("hz", "said"), [(2e9, "Only 200 cycles are timed"), (None, "Only 100 ns are timed")]
+)
+def test_a_short_timed_part_is_in_cycles_only_where_there_is_a_clock(hz, said, monkeypatch):
+    monkeypatch.setattr(checks, "later_seconds", lambda result: 100e-9)
+    result = replace(scaled(), hz=hz, settings=Settings(rounds=1))
+    (warning,) = checks.with_warnings(result, None, SimpleNamespace(pauses=7, iterations=7), None, 0).warnings
+    assert (said in warning.message, "cycles" in warning.message) == (True, bool(hz))
 
 
 @pytest.mark.parametrize(

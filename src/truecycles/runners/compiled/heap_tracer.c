@@ -6,6 +6,7 @@
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <sched.h>
+#include <stdarg.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -173,12 +174,22 @@ void *mmap(void *wanted, size_t size, int access, int flags, int file, off_t off
     return note((void *)syscall(SYS_mmap, wanted, size, (long)access, (long)flags, (long)file, offset), size, 0);
 }
 
-void *mmap64(void *, size_t, int, int, int, off64_t) __attribute__((alias("mmap")));
+void *mmap64(void *, size_t, int, int, int, int64_t) __attribute__((alias("mmap")));
 
 int munmap(void *start, size_t size)
 {
     forget(start);
     return (int)syscall(SYS_munmap, start, size);
+}
+
+void *mremap(void *start, size_t size, size_t new_size, int flags, ...)
+{
+    va_list more;
+    va_start(more, flags);
+    void *wanted = flags & ~MREMAP_MAYMOVE ? va_arg(more, void *) : NULL;
+    va_end(more);
+    void *moved = (void *)syscall(SYS_mremap, start, size, new_size, (long)flags, wanted);
+    return note(moved, new_size, moved == MAP_FAILED || !size ? 0 : forget(start));
 }
 
 /* C++'s operators, which allocators such as jemalloc define without calling malloc. No form has more arguments. */
