@@ -33,5 +33,6 @@ def run(arguments: argparse.Namespace) -> int:
     with gate.running() as progress:
         found, manager = bisect(arguments.good, arguments.bad, request, progress)
         record = record_of(found.gate, manager) if arguments.save else None
-    gate.deliver(arguments, msgspec.to_builtins(found), lambda fold: bisection_document(found, fold), record)
-    return 0 if found.culprit or "inconclusive" in arguments.allow else 3
+    status = 0 if found.culprit or "inconclusive" in arguments.allow else 3
+    fields = msgspec.to_builtins(found)
+    return gate.deliver(arguments, fields, lambda fold: bisection_document(found, fold), record, status)

@@ -20,6 +20,7 @@ from truecycles.analysis.callgrind import require_valgrind
 from truecycles.analysis.memory_trace import require_memray
 from truecycles.cli import shared
 from truecycles.cli.settings import apply_settings
+from truecycles.cli.streams import write_each
 from truecycles.errors import InputError
 from truecycles.gate.request import Progress, Request
 from truecycles.gate.run import gate, record_of
@@ -33,7 +34,8 @@ from truecycles.report.content.gate import gate_comment, gate_document
 from truecycles.report.document import Document
 from truecycles.results.findings import GateRecord, Metric
 from truecycles.results.labels import plain
-from truecycles.text import printable
+from truecycles.results.storage import append
+from truecycles.text import printable, say
 
 PASSES_ON = "pytest"
 """The argument that receives everything after `--`."""
@@ -124,8 +126,10 @@ def run(arguments: argparse.Namespace) -> int:
         **msgspec.to_builtins(report),
         "geometric_mean": report.geometric_mean,
     }
-    deliver(arguments, fields, lambda fold: (gate_comment if fold else gate_document)(report), record)
-    return 0 if report.accepted else 1 if report.verdict == "regression" else 3
+    status = 0 if report.accepted else 1 if report.verdict == "regression" else 3
+    return deliver(
+        arguments, fields, lambda fold: (gate_comment if fold else gate_document)(report), record, status
+    )
 
 
 def request_from(arguments: argparse.Namespace) -> Request:
@@ -183,24 +187,27 @@ def deliver(
     fields: dict[str, Any],
     document: Callable[[bool], Document],
     record: GateRecord | None,
-) -> None:
-    """Print, summarize and save. If one fails, the others still happen."""
+    status: int,
+) -> int:
+    """Print, summarize and save. Returns the exit status."""
 
-    def summarize() -> None:
-        with open(arguments.markdown, "a", encoding="utf-8") as file:
-            file.write(markdown.write(document(True), markdown.COMMENT_LIMIT))
-
-    with ExitStack() as afterwards:
-        if record:
-            afterwards.callback(record.save, arguments.save)
-        elif arguments.save:
-            print("truecycles: nothing was measured, so nothing is saved", file=sys.stderr)
-        if arguments.markdown:
-            afterwards.callback(summarize)
+    def show() -> None:
         if arguments.json:
             shared.write_bytes(json.dumps(plain(fields), indent=2).encode() + b"\n")
         else:
             terminal.write_narrow(document(False))
+
+    def summarize() -> None:
+        if arguments.markdown:
+            append(arguments.markdown, markdown.write(document(True), markdown.COMMENT_LIMIT).encode())
+
+    def save() -> None:
+        if record:
+            record.save(arguments.save)
+        elif arguments.save:
+            say("truecycles: nothing was measured, so nothing is saved")
+
+    return write_each(show, summarize, save, status=status)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from pathlib import Path
 from truecycles import get_include
 from truecycles.errors import InputError
 from truecycles.results.storage import cache_folder, write_atomically
-from truecycles.text import printable
+from truecycles.text import say
 
 DEFAULT_COMPILER = "cc -O2"
 CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".c++", ".C")
@@ -152,7 +152,7 @@ class Build:
         listing = ["-MMD", "-MF", f"{output}.d", "-MT", "object"] * (not source.endswith(".s"))
         lines = ["-g1"] * (not any(word.startswith("-g") for word in self._command))  # for explanations
         if said := self._run([*lines, "-I", get_include(), *listing, "-c", source, "-o", output]):
-            print(printable(said, keep="\n\t"), file=sys.stderr)
+            say(said)
 
     def _compile_main(self) -> None:
         """With the flags that choose the machine and the kind of program, but not those for the sources.
