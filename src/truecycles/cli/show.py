@@ -13,6 +13,7 @@ from truecycles.errors import InputError
 from truecycles.report import markdown, terminal
 from truecycles.report.content.contrast import contrast_json
 from truecycles.report.content.files import files_document
+from truecycles.report.content.gate import gate_comment
 from truecycles.report.export import FORMATS, PROFILE_FORMATS, export
 from truecycles.report.google import is_google_file, read_google_file
 from truecycles.results.findings import GateRecord
@@ -46,23 +47,24 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         raise InputError(f"{empty[0]} holds no measurements")
     contrasts = [contrast(runs[0], other, arguments.margin) for other in runs[1:]]
-    outputs = [partial(_print, arguments, runs, contrasts, bool(shards))]
+    outputs = [partial(_print, arguments, runs, contrasts)]
     if (path := arguments.html) is not None:
         outputs.append(partial(_write_report, path, _report(path, arguments.files, runs, contrasts)))
     return streams.write_each(*outputs)
 
 
-def _print(
-    arguments: argparse.Namespace, runs: Sequence[SavedRun], contrasts: Sequence[Contrast], sharded: bool
-) -> None:
+def _print(arguments: argparse.Namespace, runs: Sequence[SavedRun], contrasts: Sequence[Contrast]) -> None:
+    gate = first.gate if isinstance(first := runs[0].record, GateRecord) and not contrasts else None
     if arguments.json:
         shared.write_bytes(_as_json(runs, contrasts))
-    elif arguments.export == "markdown" and (contrasts or sharded):
+    elif arguments.export == "markdown" and gate:
+        shared.write_bytes(markdown.write(gate_comment(gate), markdown.COMMENT_LIMIT).encode())
+    elif arguments.export == "markdown" and contrasts:
         shared.write_bytes(markdown.write(files_document(runs, contrasts)).encode())
     elif arguments.export:
         shared.write_bytes(export(_joined(runs), arguments.export).encode())
     else:
-        terminal.write(files_document(runs, contrasts))
+        (terminal.write_narrow if gate else terminal.write)(files_document(runs, contrasts))
 
 
 def _load(path: str) -> Record:

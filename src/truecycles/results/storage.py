@@ -127,7 +127,12 @@ def save(record: Record, path: str | os.PathLike[str]) -> None:
     data = encode(record)
     if len(data) > MAX_BYTES:
         raise InputError(f"this result is past the {MAX_BYTES // 2**20} MiB limit of a saved file")
-    decode(data, "the record to save")  # a file that won't load must not replace one that does
+    # A file that won't load must not replace one that does. Loaded whole, a gate's takes six times its size.
+    if isinstance(record, GateRecord) and len(record.records) > 1:
+        for piece in *record.records, replace(record, records=record.records[:1]):
+            decode(encode(piece), "the record to save")
+    else:
+        decode(data, "the record to save")
     write_atomically(path, data)
 
 

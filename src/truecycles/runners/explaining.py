@@ -73,7 +73,8 @@ def explained(
         sides = _sample(targets, options, budget, started if includes_timing else time.monotonic())
         if isinstance(timing, Result):
             return replace(first, profile=profile_against(first, sides[0], None, margin))
-        profiles = [profile_against(first, sides[0], side, margin) for side in sides[1:]]
+        pairs = zip(sides[1:], timing.changes, strict=True)
+        profiles = [profile_against(first, sides[0], side, margin, change.ratio) for side, change in pairs]
         return replace(
             timing, results=[first, *(replace(r, profile=p) for r, p in zip(others, profiles, strict=True))]
         )
@@ -81,7 +82,9 @@ def explained(
     return finish(with_targets(code, options, names, run))
 
 
-def profile_against(baseline: Result, before: OwnTimes, after: OwnTimes | None, margin: float) -> Profile:
+def profile_against(
+    baseline: Result, before: OwnTimes, after: OwnTimes | None, margin: float, ratio: float | None = None
+) -> Profile:
     return attribute(
         before,
         after,
@@ -89,6 +92,7 @@ def profile_against(baseline: Result, before: OwnTimes, after: OwnTimes | None, 
         seconds=baseline.seconds.mean,
         cycles=baseline.cycles.mean if baseline.cycles else None,
         margin=margin,
+        ratio=ratio,
     )
 
 

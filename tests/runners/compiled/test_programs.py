@@ -159,7 +159,7 @@ def test_a_short_timed_part_is_in_cycles_only_where_there_is_a_clock(hz, said, m
 )
 def test_a_stay_off_the_cpu_goes_to_the_part_that_it_fits_in(timed, untimed, cpu, expected):
     batch = Batch(Reading(0, timed + untimed, cpu), untimed, 1, [])
-    reading = ProgramInstrument.timed_part(SimpleNamespace(ticks_per_cpu_unit=1), batch)
+    reading = ProgramInstrument.timed_part(SimpleNamespace(ticks_per_cpu_unit=1, tick_hz=2e9), batch)
     assert (reading.ticks, reading.cpu) == (timed, expected)
 
 

@@ -3,14 +3,13 @@
 import os
 import random
 
-from msgspec.structs import replace
-
 from truecycles import _core
 from truecycles.counters.perf.meter import Meter
 from truecycles.cpu import identify
 from truecycles.runners.compiled.process import Batch, Kind, LoopProcess
 from truecycles.sampling.children import LiveChildren, move_threads, threads_and_children
 from truecycles.sampling.instrument import Instrument, Reading
+from truecycles.sampling.timed_part import timed_part
 from truecycles.sampling.track import is_threaded
 from truecycles.targets.base import Call
 
@@ -74,16 +73,6 @@ class ProgramInstrument(Instrument):
         return self._process.run(loops, kind=Kind.CONTROL, probe_loops=self.probe.loops).reading
 
     def timed_part(self, batch: Batch) -> Reading:
-        """Only the timer is read at each pause. A stay off the CPU was in the part that is long enough."""
-        reading, untimed = batch.reading, batch.untimed
-        if not batch.pauses:
-            return reading
-        timed, away = reading.ticks - untimed, reading.ticks - reading.cpu * self.ticks_per_cpu_unit
-        share = timed / max(reading.ticks, 1)
-        if away > max(timed, untimed):
-            lost = max(away * share, away - untimed)
-        else:
-            lost = 0 if away > timed else away if away < 0 or away > untimed else away * share
-        cpu = round((timed - lost) / self.ticks_per_cpu_unit)
-        waits = reading.waits if lost > 0 else min(reading.waits, 0)
-        return replace(reading, ticks=timed, cpu=cpu, waits=waits, others_ns=round(reading.others_ns * share))
+        """Only the timer is read at each pause."""
+        reading = batch.reading
+        return timed_part(reading, reading.ticks - batch.untimed, self) if batch.pauses else reading

@@ -25,6 +25,7 @@ _MOST_ITERATIONS = 10**9
 _OVERSHOOT = 1.4
 """Given a time, the library aims at this many times as long."""
 _COUNTED_SECONDS = 2e-3
+_COUNTED_INSTRUCTIONS = 20e6
 _LOOP = (
     "--zero-before=benchmark::State::StartKeepRunning*",
     "--dump-before=benchmark::State::FinishKeepRunning*",
@@ -71,7 +72,7 @@ class GoogleBenchmark(ProgramBenchmark):
         self._benchmark, self._takes_iterations = benchmark, executable.takes_iterations
         self._fixed = bool(re.search(r"/iterations:\d", benchmark))
         self._manual = google.has_option(benchmark, "manual_time")
-        self._threads = self._counted = 1
+        self._threads, self._counted = 1, 0
 
     @property
     def fills_a_loop(self) -> bool:
@@ -120,14 +121,19 @@ class GoogleBenchmark(ProgramBenchmark):
     def counted(self) -> Result:
         """Counts are checked against a timing, which must be of more than one cold iteration."""
         calls = _COUNTED_SECONDS / self.warm_up(_COUNTED_SECONDS).mean
-        self._counted = 10 ** int(math.log10(max(calls, 1)))  # both sides most likely get the same
-        self.loop(Loop(_COUNTED_SECONDS, self._counted))
+        self.loop(Loop(_COUNTED_SECONDS, max(int(calls), 1)))
         return super().counted()
 
     def count(self, callgrind: Callgrind, run: Callable[[Command], object]) -> Stretch:
         if self._threads > 1:
             raise InputError("Valgrind can't tell the loops of several threads apart.")
-        calls = self._counted
+        if not self._counted:  # by a count, since another run must take as many
+            first = self._count(1, callgrind, run)
+            calls = _COUNTED_INSTRUCTIONS * first.calls / max(first.instructions, 1)
+            self._counted = 10 ** int(math.log10(max(calls, 1)))  # both sides most likely get the same
+        return self._count(self._counted, callgrind, run)
+
+    def _count(self, calls: int, callgrind: Callgrind, run: Callable[[Command], object]) -> Stretch:
         run_simulated(callgrind, self._command(calls, _COUNTED_SECONDS * 10), run, _LOOP)
         if not (dumps := callgrind.take_dumps(functions=True, trigger=_LOOP[1].rstrip("*"))):
             raise InputError("Valgrind can't find its loop: build it with symbols, and without LTO.")
