@@ -3,6 +3,7 @@
 import pytest
 
 import truecycles as tc
+from truecycles.gate.suites.pytest.asv import suite_folders
 
 QUICK = "--benchmark-max-time=0.01"
 SUITE = """
@@ -35,7 +36,7 @@ class Cached:
         return [UNIT]
 
     def setUp(self, cache, value):
-        self.cost = cache.pop() * int(Path("data").read_text()) * len(self.made)
+        self.cost = cache[0] * int(Path("data").read_text()) * len(self.made)
 
     def time_read(self, cache, value):
         machine.spend(self.cost)
@@ -125,12 +126,76 @@ def test_disabled_each_runs_once(suite):
     assert "7 passed, 3 skipped" in suite.pytest("speed", "--benchmark-disable").stdout
 
 
-def test_every_call_can_have_its_own_setup(project):
+def test_every_call_has_its_own_setup_unless_told_otherwise(project):
     project.write(
         "one.py", "left = []\ndef setup(): left.append(9000)\ndef time_a(): machine.spend(left.pop())\n"
     )
-    assert project.pytest(QUICK, "one.py").returncode == 1
-    assert round(measured(project, "one.py", "--truecycles-setup-each")[0]["time_a"].cycles.mean, -3) == 9000
+    assert project.pytest(QUICK, "one.py", "--truecycles-setup-once").returncode == 1
+    for flags in [], ["--truecycles-setup-each"]:
+        assert round(measured(project, "one.py", *flags)[0]["time_a"].cycles.mean, -3) == 9000
+
+
+def test_a_setup_may_set_number(project):
+    project.write(
+        "one.py",
+        """
+        class Suite:
+            def setup(self):
+                self.number, self.left = 1, [9000]
+
+            def time_a(self):
+                machine.spend(self.left.pop())
+        """,
+    )
+    results, _ = measured(project, "one.py", "--truecycles-setup-once")
+    assert round(results["Suite::time_a"].cycles.mean, -3) == 9000
+
+
+@pytest.mark.parametrize("decorator", ["", "@classmethod"])
+def test_classes_that_inherit_one_setup_cache_each_get_their_own(project, decorator):
+    project.write(
+        "one.py",
+        f"""
+        from pathlib import Path
+
+        class _Base:
+            {decorator}
+            def setup_cache(self):
+                Path("name").write_text(str(self.cost))
+                return self.cost
+
+            def time_a(self, cost):
+                assert Path("name").read_text() == str(cost)
+                machine.spend(cost)
+
+        class Small(_Base): cost = 20_000
+        class Large(_Base): cost = 70_000
+        """,
+    )
+    costs = {name: round(result.cycles.mean, -3) for name, result in measured(project, "one.py")[0].items()}
+    assert costs == {"Small::time_a": 20_000, "Large::time_a": 70_000}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"project_url": "https://example.invalid/", "benchmark_dir": "speed"}',
+        '{/* "benchmark_dir": "old" */ benchmark_dir: \'speed\', version: 0x1,}',
+        '\ufeff{"matrix": {"benchmark_dir": "old"},\n"benchmark_dir": // why\n"sp\\u0065ed"}',
+    ],
+)
+def test_the_configuration_is_json5(project, text):
+    project.write("asv.conf.json", text)
+    assert suite_folders(project.root) == [project.root.resolve() / "speed"]
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"benchmark_dir": 1}'])
+def test_a_broken_configuration_is_named_and_stops_no_other_test(suite, text):
+    suite.write("asv.conf.json", text)
+    run = suite.pytest("tests")
+    assert (run.returncode, "asv.conf.json" in run.stdout) == (0, True)
+    run = suite.pytest("--benchmark-only")
+    assert (run.returncode, "asv.conf.json" in run.stdout) == (4, True)
 
 
 def test_a_failure_is_followed_by_the_teardown(project):

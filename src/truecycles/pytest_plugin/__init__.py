@@ -26,7 +26,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--truecycles-memory", action="store_true", help=text)
     text = "also count each call's instructions, branches and cache misses, in a second run under Valgrind"
     add("--truecycles-simulate", action="store_true", help=text)
-    text = "run an asv benchmark's setup before every call, although it sets no `number`"
+    text = "run an asv benchmark's setup only once unless it sets `number`, which measures short calls better"
+    add("--truecycles-setup-once", action="store_true", help=text)
+    text = "run an asv benchmark's setup and teardown around every call, even if it has only a teardown"
     add("--truecycles-setup-each", action="store_true", help=text)
 
 

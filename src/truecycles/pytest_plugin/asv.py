@@ -12,14 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from truecycles.errors import InputError
 from truecycles.gate.suites.pytest import asv as asv_suites
 from truecycles.gate.suites.pytest.asv import AsvBenchmark, AsvCall
 from truecycles.gate.suites.pytest.link import MEMORY_ONLY
+from truecycles.text import printable
 
 if TYPE_CHECKING:
     from truecycles.pytest_plugin.fixture import Benchmark
 
-_EACH = "For a setup before every call, set `number = 1` or pass --truecycles-setup-each."
+_EACH = "For a setup before every call, set `number = 1` or leave out --truecycles-setup-once."
+_NO_SETUP = "Restore the input in a `setup`, which runs before every call."
 _CACHES = pytest.StashKey[dict[object, tuple[Path, bytes]]]()
 
 
@@ -31,7 +34,9 @@ class AsvFinder:
         given = config.args if config.args_source == pytest.Config.ArgsSource.ARGS else []
         self.named = [(start / argument.partition("::")[0]).resolve() for argument in given]
         self._projects = {start.resolve(), config.rootpath.resolve()}
-        self._suites_of = functools.cache(asv_suites.suite_folders)
+        self._suites_of = functools.cache(self._read)
+        self.unread: dict[str, str] = {}
+        """By folder, what is wrong with its configuration. That must not stop the ordinary tests."""
 
     def wants(self, path: Path) -> bool:
         if path.suffix != ".py" or path.name == "conftest.py" or not self.named:
@@ -53,8 +58,17 @@ class AsvFinder:
         """The suites of the asv.conf.json files in the project's folder and directly below it."""
         homes = {home for top in self._projects for home in [top, *top.glob("[!.]*/")]}
         files = {path for home in homes for suite in self._suites_of(home) for path in suite.rglob("*.py")}
+        if self.unread and not files:
+            raise pytest.UsageError(*map(printable, self.unread.values()))
         nodes = [AsvFile.from_parent(session, path=p) for p in sorted(files) if p.name != "conftest.py"]
         return [item for node in nodes for item in session.genitems(node)]
+
+    def _read(self, home: Path) -> list[Path]:
+        try:
+            return asv_suites.suite_folders(home)
+        except InputError as error:
+            self.unread[str(home)] = str(error)
+            return []
 
 
 class AsvFile(pytest.Module):
@@ -85,7 +99,7 @@ def _items(parent: pytest.Collector, found: AsvBenchmark) -> Iterator[pytest.Ite
             callobj=_test(found, label, params),
         )
         item.stash[MEMORY_ONLY] = found.kind == "peakmem"
-        if found.kind not in ("time", "peakmem"):
+        if found.kind not in ("time", "timeraw", "peakmem"):
             item.add_marker(pytest.mark.skip(reason=f"asv's {found.kind}_ benchmarks are not supported"))
         elif call.is_skipped(tuple(params.values())):
             item.add_marker(pytest.mark.skip(reason="the suite skips it"))
@@ -103,9 +117,8 @@ def _test(found: AsvBenchmark, label: str, params: dict[str, Any]) -> Any:
         try:
             folder, cache = _cache(found, request.config, tmp_path_factory)
             arguments = arguments if cache is None else (cache, *arguments)
-            each = request.config.getoption("truecycles_setup_each") or found.kind == "peakmem"
             with contextlib.chdir(folder):
-                _measure(benchmark, call, arguments, each=each or bool(call.setting("number")))
+                _measure(benchmark, call, arguments, found.kind, request.config)
         except NotImplementedError as error:
             if not (isinstance(error, _Skipped) or type(error).__name__ == "SkipNotImplemented"):
                 raise
@@ -122,7 +135,7 @@ def _cache(found: AsvBenchmark, config: pytest.Config, folders: pytest.TempPathF
     """The folder that `setup_cache` ran in, and a copy of what it returned."""
     call, caches = found.bound(), config.stash.setdefault(_CACHES, {})
     maker = call.setting("setup_cache")
-    if (key := getattr(maker, "__func__", maker)) not in caches:
+    if (key := call.cache_key()) not in caches:
         folder = folders.mktemp("asv")
         try:
             with contextlib.chdir(folder):
@@ -132,21 +145,25 @@ def _cache(found: AsvBenchmark, config: pytest.Config, folders: pytest.TempPathF
     return caches[key][0], pickle.loads(caches[key][1])
 
 
-def _measure(benchmark: Benchmark, call: AsvCall, arguments: tuple[Any, ...], *, each: bool) -> None:
-    """With `each`, the setup and teardown run around every call."""
+def _measure(
+    benchmark: Benchmark, call: AsvCall, arguments: tuple[Any, ...], kind: str, config: pytest.Config
+) -> None:
     __tracebackhide__ = True
     from msgspec.structs import replace
+
+    from truecycles.runners.interpreters import RawCode
 
     pending = False
 
     def set_up() -> tuple[tuple[Any, ...], dict[str, Any]]:
         nonlocal pending
-        pending = True
-        try:
-            for setup in call.setups:
-                setup(*arguments)
-        except NotImplementedError as error:
-            raise _Skipped(error) from None
+        if not pending:
+            pending = True
+            try:
+                for setup in call.setups:
+                    setup(*arguments)
+            except NotImplementedError as error:
+                raise _Skipped(error) from None
         return arguments, {}
 
     def tear_down(*_: object) -> None:
@@ -156,18 +173,31 @@ def _measure(benchmark: Benchmark, call: AsvCall, arguments: tuple[Any, ...], *,
             teardown(*arguments)
 
     try:
-        if each and (call.setups or call.teardowns):
+        set_up()
+        number = int(call.setting("number", 0))  # only now, since a setup may set it
+        if kind == "timeraw":
+            source = functools.partial(call.raw_source, *arguments)
+            benchmark._raw(RawCode(source, max(number, 1), call.raw_variables()))
+            tear_down()
+        elif _is_staged(call, config, asked=bool(number) or kind == "peakmem"):
             benchmark._staged(call.function, set_up, tear_down)
         else:
-            set_up()
             benchmark(call.function, *arguments)
             tear_down()
             if result := benchmark.result:
+                remedy = _EACH if call.setups else _NO_SETUP
                 advised = [
-                    replace(w, remedy=_EACH) if w.code == "mutated-input" else w for w in result.warnings
+                    replace(w, remedy=remedy) if w.code == "mutated-input" else w for w in result.warnings
                 ]
                 benchmark.result = replace(result, warnings=advised)
     finally:
         if pending:
             with contextlib.suppress(Exception):  # the first error is the one to show
                 tear_down()
+
+
+def _is_staged(call: AsvCall, config: pytest.Config, *, asked: bool) -> bool:
+    """Whether the setup and teardown run around every call."""
+    if asked or config.getoption("truecycles_setup_each"):
+        return bool(call.setups or call.teardowns)
+    return bool(call.setups) and not config.getoption("truecycles_setup_once")

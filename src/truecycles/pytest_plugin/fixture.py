@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import pytest
 from msgspec.structs import replace
 
+from truecycles import _core
 from truecycles.analysis.memory import EXACT_COUNT, without_memory
 from truecycles.analysis.simulation import without_counts
 from truecycles.counters.perf.events import split_events
@@ -20,6 +21,7 @@ from truecycles.results.labels import encodable
 from truecycles.results.records import BenchmarkTest, Comparison, Result, attach
 from truecycles.results.simulation import AWAITED
 from truecycles.runners.benchmarking import compare, make_options
+from truecycles.runners.interpreters import ELSEWHERE, RawCode, measure_raw
 from truecycles.runners.pedantic import Arguments, Stage, measure_staged
 from truecycles.runners.session import Measured, measure_code
 from truecycles.sampling.turns import Pacer
@@ -227,6 +229,16 @@ class Benchmark:
         self._measure(
             lambda: measure_staged(Stage(function, arrange, clear), options, self.name, self._turns)
         )
+
+    def _raw(self, code: RawCode) -> None:
+        __tracebackhide__ = True
+        self._claim()
+        if self._turns and _core.under_valgrind():  # a pass that counts this process's instructions
+            pytest.skip(ELSEWHERE)
+        options = self._options(rounds=1 if self.disabled else None)
+        self._measure(lambda: measure_raw(code, options, self.name, self._turns))
+        if self.result and self._simulate:
+            self.result, self._simulate = without_counts(self.result, ELSEWHERE), False
 
     def _chosen(self, options: dict[str, Any]) -> dict[str, Any]:
         memory = self._memory and self.enabled and options.get("rounds") is None

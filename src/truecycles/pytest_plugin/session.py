@@ -135,6 +135,7 @@ class Session:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._summary:
             self._summary.show(terminalreporter)
+        self._unmeasured |= self._asv.unread
         if self._unmeasured and not self.flags.quiet:
             from truecycles.pytest_plugin.summary import show_unmeasured
 

@@ -5,7 +5,9 @@ asv's own runner offers them only through private names, and would have to be in
 
 import inspect
 import itertools
+import os
 import re
+import textwrap
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,21 +15,29 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from truecycles.errors import InputError
+
 _KINDS = ("time", "timeraw", "peakmem", "mem", "track")
 _NAME = re.compile(rf"({'|'.join(_KINDS)})_.|(Time|Timeraw|PeakMem|Mem|Track)[A-Z_].")
-_FOLDER = re.compile(r'^(?:(?!//).)*"benchmark_dir"\s*:\s*"([^"]*)"', re.MULTILINE)
 
 
 def suite_folders(folder: Path) -> list[Path]:
-    """Those that an asv.conf.json in this folder names. The file is JSON with comments."""
-    found = []
-    for name in "asv.conf.json", "asv.conf.jsonc":
-        try:
-            named = _FOLDER.search((folder / name).read_text(encoding="utf-8", errors="replace"))
-        except OSError:
-            continue
-        found.append((folder / (named[1] if named else "benchmarks")).resolve())
-    return found
+    """Those that an asv.conf.json in this folder names."""
+    files = (folder / name for name in ("asv.conf.json", "asv.conf.jsonc"))
+    return [(folder / _benchmark_dir(file)).resolve() for file in files if os.path.isfile(file)]
+
+
+def _benchmark_dir(file: Path) -> str:
+    import json5  # few projects have such a file
+
+    try:
+        settings = json5.loads(file.read_text(encoding="utf-8", errors="replace"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"cannot read {file}: {error}") from None
+    named = settings.get("benchmark_dir", "benchmarks") if isinstance(settings, dict) else None
+    if not isinstance(named, str):
+        raise InputError(f"{file} must hold an object, whose benchmark_dir is a string")
+    return named
 
 
 def defines_benchmarks(path: Path) -> bool:
@@ -75,6 +85,27 @@ class AsvCall:
     def is_skipped(self, values: tuple[Any, ...]) -> bool:
         listed = (each if isinstance(each, tuple) else (each,) for each in self.setting("skip_params", ()))
         return bool(getattr(self.function, "skip_benchmark", False)) or values in listed
+
+    def cache_key(self) -> object:
+        """A method that two classes inherit may make something else for each."""
+        maker = self.setting("setup_cache")
+        if not inspect.ismethod(maker):
+            return maker
+        return maker.__func__, maker.__self__ if inspect.isclass(maker.__self__) else type(maker.__self__)
+
+    def raw_source(self, *arguments: object) -> tuple[str, str]:
+        """The statement and the setup that a `timeraw_` benchmark returns."""
+        code = self.function(*arguments)
+        parts = code if isinstance(code, tuple) else (code, "")
+        if len(parts) != 2 or not all(isinstance(part, str) for part in parts):
+            raise InputError(f"a timeraw_ benchmark returns code, or code and its setup, not {code!r:.60}")
+        return textwrap.dedent(parts[0]), textwrap.dedent(parts[1])
+
+    def raw_variables(self) -> dict[str, str]:
+        given = self.setting("env", {})
+        if not isinstance(given, dict) or None in given.values():
+            raise InputError("the env of a timeraw_ benchmark must be a dict, with no None in it")
+        return {str(name): str(value) for name, value in given.items()}
 
     def make_cache(self) -> object:
         for setup in self.setups:
