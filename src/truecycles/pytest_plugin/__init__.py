@@ -7,7 +7,7 @@ from typing import Any
 
 import pytest
 
-from truecycles.pytest_plugin import codspeed, flags
+from truecycles.pytest_plugin import codspeed, flags, stand_ins
 
 _PYTEST_BENCHMARK = "pytest_benchmark.plugin"
 _CODSPEED = "pytest_codspeed.plugin"
@@ -48,10 +48,11 @@ def pytest_load_initial_conftests(
     """The flags are added after the first conftest files have loaded, so that nobody's options clash."""
     early = early_config.known_args_namespace
     early.file_or_dir = flags.without_values(early.file_or_dir, args)
-    codspeed.CodspeedStandIn(early_config, lambda: flags.asks_for_benchmarks(early, args))
+    stand_ins.StandIns(early_config, lambda: flags.asks_for_benchmarks(early, args))
     yield
     manager = early_config.pluginmanager
-    loaded = {getattr(plugin, "__name__", None): plugin for _, plugin in manager.list_name_plugin()}
+    real = (plugin for plugin in manager.get_plugins() if not stand_ins.is_stand_in(plugin))
+    loaded = {getattr(plugin, "__name__", None): plugin for plugin in real}
     if loaded.keys() & {_PYTEST_BENCHMARK, _CODSPEED} and not (early.truecycles or early.truecycles_simulate):
         if unused := flags.own(early):
             manager.register(_StandingBack(unused))

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 import pytest
 from msgspec.structs import replace
@@ -33,6 +33,9 @@ from truecycles.targets.source import parse
 from truecycles.targets.tracebacks import from_user_frames
 from truecycles.targets.workspace import Workspace
 
+if TYPE_CHECKING:
+    from truecycles.pytest_plugin.metadata import Metadata
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
@@ -52,22 +55,29 @@ def _on_test_loop(method: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(method)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         __tracebackhide__ = True
-        return cast(T, on_callers_loop(functools.partial(method, *args, **kwargs), sys._getframe(1)))
+
+        def noting_errors() -> T:
+            __tracebackhide__ = True
+            try:
+                return method(*args, **kwargs)
+            except Exception:
+                cast(Benchmark, args[0]).has_error = True
+                raise
+
+        return cast(T, on_callers_loop(noting_errors, sys._getframe(1)))
 
     return call
 
 
-class Stats(dict[str, Any]):
-    """pytest-benchmark's figures, in seconds: `stats["mean"]`, `stats.mean` or `stats.stats.mean`."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "stats" and name not in self:
-            raise AttributeError(name)
-        return self.get(name, self)
+class FixtureAlreadyUsed(InputError):
+    pass
 
 
 class Benchmark:
     """Measures one target for each test. Set `group`, `extra_info` or `threshold` before or after."""
+
+    has_error = skipped = False
+    cprofile = cprofile_stats = None
 
     def __init__(
         self,
@@ -105,7 +115,7 @@ class Benchmark:
             self._defaults["wait"] = _in_module(self._defaults["wait"], node)
         if (budget := settings.get("max_time", flags.max_time)) is not None:
             self._defaults["budget"] = max(float(budget), _SHORTEST_BUDGET)
-        self._keep, self._turns = keep, turns
+        self._node, self._keep, self._turns = node, keep, turns
         self._used = False
         self._comparisons: list[Comparison] = []
         node.addfinalizer(self._hand_in)
@@ -132,10 +142,14 @@ class Benchmark:
         self._threshold = None if value is None else float(value)
 
     @property
-    def stats(self) -> Stats | None:
-        from truecycles.report.export.harnesses import pytest_stats
+    def stats(self) -> "Metadata | None":
+        from truecycles.pytest_plugin.metadata import Metadata
 
-        return Stats(pytest_stats(self.result)) if self.result else None
+        if not self.result:
+            return None
+        stats = Metadata(self.fullname, attach(self.result, self._test()))
+        vars(stats).update(extra_info=self.extra_info, has_error=self.has_error, fixture=self)
+        return stats
 
     @_on_test_loop
     def __call__(self, function: Callable[..., Any] | Target, /, *args: Any, **kwargs: Any) -> Any:
@@ -218,6 +232,17 @@ class Benchmark:
             self._comparisons.append(replace(comparison, results=results))
         return comparison
 
+    def weave(self, target: object, **options: Any) -> None:
+        """Measure `target` when the test's code calls it. This needs the aspectlib package."""
+        import aspectlib
+
+        def measuring(function: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda *args, **kwargs: self(function, *args, **kwargs)
+
+        self._node.addfinalizer(aspectlib.weave(target, measuring, **options).rollback)
+
+    patch = weave
+
     def _staged(
         self, function: Callable[..., Any], arrange: Callable[[], Arguments], clear: Callable[..., object]
     ) -> None:
@@ -250,7 +275,9 @@ class Benchmark:
     def _claim(self) -> None:
         __tracebackhide__ = True
         if self._used:
-            raise InputError("the benchmark fixture measures one target for each test: parametrize the test")
+            raise FixtureAlreadyUsed(
+                "the benchmark fixture measures one target for each test: parametrize the test"
+            )
         self._used = True
 
     def _measure_code(self, target: Benchable, options: Options) -> Measured:
@@ -267,13 +294,24 @@ class Benchmark:
         self.result = measured.result if self.enabled else None
         return measured
 
+    def _test(self) -> BenchmarkTest:
+        return BenchmarkTest(**{name: getattr(self, name) for name in BenchmarkTest.__struct_fields__})
+
     def _hand_in(self) -> None:
-        test = BenchmarkTest(**{name: getattr(self, name) for name in BenchmarkTest.__struct_fields__})
+        test = self._test()
         if self.result:
             result = without_counts(self.result, AWAITED) if self._simulate else self.result
             self._keep(attach(replace(result, name=encodable(self.name)), test))
         for comparison in self._comparisons:
             self._keep(replace(comparison, results=[attach(result, test) for result in comparison.results]))
+
+
+def fixture_class() -> type[Benchmark]:
+    """It derives from those of the other plugins that are installed, since suites check for them."""
+    modules = map(sys.modules.get, ("pytest_benchmark.fixture", "pytest_codspeed.plugin"))
+    others = [getattr(module, "BenchmarkFixture", Benchmark) for module in modules]
+    bases = tuple(dict.fromkeys([Benchmark, *others]))
+    return type("Benchmark", bases, {}) if bases[1:] else Benchmark
 
 
 def _in_module(wait: str, node: pytest.Item) -> Callable[[], object]:

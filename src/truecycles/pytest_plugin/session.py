@@ -15,6 +15,7 @@ from truecycles.analysis.memory_trace import memray_missing
 from truecycles.gate.suites.pytest.link import LINK, MEMORY_ONLY, is_benchmark, is_marked, uses_fixture
 from truecycles.pytest_plugin.asv import AsvFile, AsvFinder
 from truecycles.pytest_plugin.codspeed import measured_whole
+from truecycles.pytest_plugin.hooks import BenchmarkSession
 
 if TYPE_CHECKING:
     from truecycles.pytest_plugin.fixture import Benchmark
@@ -55,6 +56,7 @@ class Session:
             self.flags.only = True
         if self.flags.only and self.flags.disable and not self.flags.enable:
             raise pytest.UsageError("--benchmark-only and --benchmark-disable exclude each other")
+        config._benchmarksession = BenchmarkSession(config, self.flags, self.records)  # type: ignore[attr-defined]
 
     def pytest_sessionstart(self) -> None:
         """A mistake in the flags shows before anything is measured."""
@@ -76,6 +78,11 @@ class Session:
     def codspeed_benchmark(self, request: pytest.FixtureRequest) -> Benchmark:
         """As `benchmark`."""
         return self._benchmark_for(request.node)
+
+    @pytest.fixture
+    def benchmark_weave(self, benchmark: Benchmark) -> Callable[..., None]:
+        """As `benchmark.weave`."""
+        return benchmark.weave
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> AsvFile | None:
         return AsvFile.from_parent(parent, path=file_path) if self._asv.wants(file_path) else None
@@ -108,6 +115,8 @@ class Session:
         report = outcome.get_result()
         if (report.skipped or report.when == "call") and (reason := self._why_unmeasured(item, report)):
             report.truecycles_unmeasured = reason
+        if report.skipped and _BENCHMARK in item.stash:
+            item.stash[_BENCHMARK].skipped = True
         if report.when == "teardown" and _BENCHMARK in item.stash:
             del item.stash[_BENCHMARK]
         if self.records and hasattr(self._config, "workerinput"):
@@ -142,14 +151,14 @@ class Session:
             show_unmeasured(terminalreporter, self._unmeasured)
 
     def _benchmark_for(self, item: pytest.Item) -> Benchmark:
-        from truecycles.pytest_plugin.fixture import Benchmark
+        from truecycles.pytest_plugin.fixture import fixture_class
 
         if _BENCHMARK not in item.stash:
             events, memory = map(self._config.getoption, ("truecycles_events", "truecycles_memory"))
             if item.stash.get(MEMORY_ONLY, False) and (missing := memray_missing()):
                 pytest.skip(missing)
             memory = memory or item.stash.get(MEMORY_ONLY, False)
-            item.stash[_BENCHMARK] = Benchmark(
+            item.stash[_BENCHMARK] = fixture_class()(
                 item,
                 self.flags,
                 events,

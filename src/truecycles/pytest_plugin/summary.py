@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import platform
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -13,10 +14,11 @@ import pytest
 from truecycles.errors import InputError
 from truecycles.gate.sides.git import commit_info
 from truecycles.pytest_plugin.history import History, breaches
+from truecycles.pytest_plugin.metadata import Metadata
 from truecycles.pytest_plugin.tables import tables
 from truecycles.report.content.contrast import contrast_document
 from truecycles.report.document import Document, Note
-from truecycles.report.export.harnesses import pytest_benchmark
+from truecycles.report.export.harnesses import Json, pytest_benchmark
 from truecycles.report.terminal import as_text
 from truecycles.results.naming import by_name
 from truecycles.results.records import Comparison, Result, Suite
@@ -128,15 +130,50 @@ class Summary:
             self._notes.append(f"Wrote {path}")
 
     def _export(self, suite: Suite, path: Path, *, samples: bool) -> None:
-        document = pytest_benchmark(by_name(suite))
-        document["commit_info"] = commit_info(self._start)
-        if not samples:
-            for benchmark in document["benchmarks"]:
-                del benchmark["stats"]["data"]
-        config, hook = self._config, self._config.hook
-        hook.pytest_benchmark_update_machine_info(config=config, machine_info=document["machine_info"])
-        hook.pytest_benchmark_update_commit_info(config=config, commit_info=document["commit_info"])
-        hook.pytest_benchmark_update_json(
-            config=config, benchmarks=document["benchmarks"], output_json=document
-        )
+        results, config, hook = by_name(suite), self._config, self._config.hook
+        benchmarks = [Metadata(name, result) for name, result in results.items()]
+        own = _Generators(pytest_benchmark(results), self._start)
+        config.pluginmanager.register(own)
+        try:
+            machine = hook.pytest_benchmark_generate_machine_info(config=config)
+            hook.pytest_benchmark_update_machine_info(config=config, machine_info=machine)
+            commit = hook.pytest_benchmark_generate_commit_info(config=config)
+            hook.pytest_benchmark_update_commit_info(config=config, commit_info=commit)
+            document = hook.pytest_benchmark_generate_json(
+                config=config,
+                benchmarks=benchmarks,
+                include_data=samples,
+                machine_info=machine,
+                commit_info=commit,
+            )
+        finally:
+            config.pluginmanager.unregister(own)
+        hook.pytest_benchmark_update_json(config=config, benchmarks=benchmarks, output_json=document)
         write_atomically(path, json.dumps(document, indent=2, default=repr).encode())
+
+
+class _Generators:
+    """What a JSON file holds, unless a project's own hooks say otherwise."""
+
+    def __init__(self, document: Json, folder: Path) -> None:
+        self._document, self._folder = document, folder
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_benchmark_generate_machine_info(self) -> Json:
+        python = {"python_compiler": platform.python_compiler(), "python_build": platform.python_build()}
+        return {**self._document["machine_info"], **python}
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_benchmark_generate_commit_info(self) -> object:
+        return commit_info(self._folder)
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_benchmark_generate_json(
+        self, benchmarks: list[Metadata], include_data: bool, machine_info: Json, commit_info: Json
+    ) -> Json:
+        entries = [each.as_dict(include_data) for each in benchmarks if not each.has_error]
+        return self._document | {
+            "machine_info": machine_info,
+            "commit_info": commit_info,
+            "benchmarks": entries,
+        }

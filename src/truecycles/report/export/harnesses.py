@@ -43,7 +43,7 @@ def pytest_benchmark(results: dict[str, Result]) -> Json:
     return {
         "machine_info": _machine_info(machine),
         "commit_info": {},
-        "benchmarks": [_pytest_entry(name, result) for name, result in results.items()],
+        "benchmarks": [pytest_entry(name, result) for name, result in results.items()],
         "datetime": machine.date,
         "version": f"truecycles {machine.truecycles}",
     }
@@ -123,7 +123,7 @@ def _machine_info(machine: Machine) -> Json:
     }
 
 
-def _pytest_entry(name: str, result: Result) -> Json:
+def pytest_entry(name: str, result: Result) -> Json:
     test, settings = result.test or BenchmarkTest(), result.settings
     cycles = {"cycles": result.cycles and result.cycles.median, "cycle_source": result.cycle_source}
     return {
