@@ -94,6 +94,19 @@ def test_cuda_is_waited_for_once_a_call_has_started_it(queue, monkeypatch, packa
     assert tc.bench(queue.put, budget=0.1).seconds.mean == pytest.approx(seconds, rel=2e-3)
 
 
+def test_torch_with_a_pluggable_allocator_is_waited_for_on_the_devices_that_it_has_started(monkeypatch):
+    def memory_reserved(device):
+        raise RuntimeError("this allocator has no statistics")
+
+    waited = []
+    cuda = SimpleNamespace(is_initialized=lambda: True, device_count=lambda: 3, synchronize=waited.append)
+    cuda.memory_reserved = memory_reserved
+    inner = SimpleNamespace(_cuda_hasPrimaryContext=lambda device: device != 1)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(cuda=cuda, _C=inner))
+    run(target_of("1").first_batch())
+    assert set(waited) == {0, 2}
+
+
 def test_a_target_that_queues_nothing_runs_in_its_bare_loop():
     target = target_of("y = [1]")
     run(target.first_batch())
@@ -189,10 +202,29 @@ JAX_CHECKS = """
 """
 
 
+MESH_CHECKS = """
+    import contextlib, jax, jax.numpy as jnp
+    from support.targets import run, target_of
+
+    jax.config.update("jax_num_cpu_devices", 2)
+    jax.set_mesh(jax.make_mesh((2,), ("x",)))
+    a = jax.device_put(jnp.ones((400, 400)), jax.P("x"))
+    for setting in jax.transfer_guard("disallow_explicit"), jax.disable_jit(), contextlib.nullcontext():
+        with setting:
+            target = target_of("y = jnp.sin(a)", **globals())
+            run(target.first_batch())
+            run(target.batch(3))
+            assert target.shortest_batch and target.leftovers()["y"].is_ready()
+            run((other := target_of("sum([1])")).first_batch())
+            assert not other.shortest_batch
+"""
+
+
+@pytest.mark.parametrize("checks", [JAX_CHECKS, MESH_CHECKS], ids=["plain", "mesh"])
 @pytest.mark.skipif(not find_spec("jax"), reason="needs JAX")
 @pytest.mark.usefixtures("project")
-def test_jax_is_waited_for_only_by_code_that_uses_it():
+def test_jax_is_waited_for_only_by_code_that_uses_it(checks):
     """In a process of its own, since JAX's threads would outlive the test."""
-    command = [sys.executable, "-c", textwrap.dedent(JAX_CHECKS)]
+    command = [sys.executable, "-c", textwrap.dedent(checks)]
     outcome = subprocess.run(command, capture_output=True, text=True, check=False)
     assert outcome.returncode == 0, outcome.stderr

@@ -1,5 +1,6 @@
 """A first call that did the work, and one that was only cold."""
 
+import asyncio
 import functools
 import itertools
 import re
@@ -115,3 +116,19 @@ def test_time_that_the_machine_took_is_not_the_targets(machine, monkeypatch, use
     readings = iter([before, before._replace(wall=0.031, **used)])
     monkeypatch.setattr(first_call._Meters, "read", lambda _: next(readings))
     assert ("first-call" in codes(tc.bench(costing(machine, 0.03, 2e-5), budget=0.01))) == expected
+
+
+@pytest.mark.parametrize("code", ["bench(nothing)", "bench('await nothing()')", "bench(int, wait=nothing)"])
+def test_the_event_loop_has_started_before_the_first_call(machine, monkeypatch, code):
+    async def nothing():
+        machine.spend(3000)
+
+    def slow_start(make=asyncio.new_event_loop):
+        machine.spend(0.3 * HZ)
+        return make()
+
+    monkeypatch.setattr(asyncio, "new_event_loop", slow_start)
+    bench = functools.partial(tc.bench, budget=0.01, globals={"nothing": nothing})
+    result = eval(code, {"bench": bench, "nothing": nothing})
+    assert result.first_call < 1e-4
+    assert "first-call" not in codes(result)

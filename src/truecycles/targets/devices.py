@@ -13,7 +13,7 @@ def cuda_waits() -> list[Wait]:
     waits: list[Wait] = []
     if (cuda := _loaded("torch", "cuda")) and cuda.is_initialized():
         count = cuda.device_count()
-        used = [device for device in range(count) if count == 1 or cuda.memory_reserved(device)]
+        used = [device for device in range(count) if count == 1 or _torch_uses(device)]
         waits += [functools.partial(cuda.synchronize, device) for device in used]
     if cuda := _loaded("cupy", "cuda"):
         try:
@@ -35,8 +35,9 @@ def jax_pending() -> list[Any]:
 
     A device computes in order, so one more computation on each stands for results that were dropped.
     """
-    step, seeds = _jax_markers()
-    return [array for array in [*(jax_arrays() or ()), *map(step, seeds)] if not array.is_ready()]
+    with sys.modules["jax"].disable_jit(False):
+        markers = [step() for step in _jax_markers()]
+    return [array for array in [*(jax_arrays() or ()), *markers] if not array.is_ready()]
 
 
 def wait_for_jax() -> None:
@@ -48,12 +49,30 @@ def is_from_jax(value: object) -> bool:
     return str(type(value).__module__).partition(".")[0] in ("jax", "jaxlib")
 
 
+def _torch_uses(device: int) -> bool:
+    torch = sys.modules["torch"]
+    try:
+        return bool(torch.cuda.memory_reserved(device))
+    except RuntimeError:  # a pluggable allocator keeps no figures
+        return bool(torch._C._cuda_hasPrimaryContext(device))
+
+
 @functools.cache
-def _jax_markers() -> tuple[Callable[[Any], Any], list[Any]]:
+def _jax_markers() -> list[Callable[[], Any]]:
+    """They are compiled on another thread, where the user's mesh and guards are not in force."""
+    from concurrent.futures import ThreadPoolExecutor
+
     jax = sys.modules["jax"]
-    step, seeds = jax.jit(lambda seed: ~seed), [jax.device_put(True, on) for on in jax.local_devices()]
-    jax.block_until_ready([step(seed) for seed in seeds])
-    return step, seeds
+
+    def compiled(device: object) -> Callable[[], Any]:
+        with jax.disable_jit(False), jax.transfer_guard("allow"):
+            seed = jax.device_put(True, device)
+            step = functools.partial(jax.jit(lambda seed: ~seed).lower(seed).compile(), seed)
+            step().block_until_ready()
+        return step
+
+    with ThreadPoolExecutor(1) as thread:
+        return list(thread.map(compiled, jax.local_devices()))
 
 
 def _loaded(package: str, name: str) -> Any:

@@ -41,6 +41,8 @@ class LoopTarget(Target):
     ) -> None:
         self.fresh = fresh
         self._run = workspace.run_coroutine if awaits else None
+        if awaits:
+            workspace.start_loop()
         self._scope = loops.Scope(
             body,
             workspace.namespace,

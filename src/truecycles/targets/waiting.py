@@ -135,6 +135,8 @@ def resolve_wait(wait: Code | None, workspace: Workspace, target: loops.Scope | 
         )
     else:
         function = wait
+    if source.awaits if isinstance(wait, str) else inspect.iscoroutinefunction(wait):
+        workspace.start_loop()
 
     def call() -> None:
         if inspect.iscoroutine(pending := function()):

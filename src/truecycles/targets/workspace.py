@@ -66,6 +66,14 @@ class Workspace:
         run: Callable[..., T] = self._owner._callers_loop or self._owner._loop.run
         return run(start(*arguments))
 
+    def start_loop(self) -> None:
+        """So that no first call pays for it."""
+
+        async def nothing() -> None:
+            pass
+
+        self.run_coroutine(nothing)
+
     def conduct(self, measure: Callable[[], T], *, awaits: bool) -> T:
         """Call `measure`, then close. Inside a running loop that it can't use, it gets its own thread."""
 
