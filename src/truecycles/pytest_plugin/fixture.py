@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 import pytest
@@ -17,6 +18,7 @@ from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
 from truecycles.gate.suites.pytest.asv import takes_nothing
 from truecycles.options import Options, check_number, parse_percentage
+from truecycles.pytest_plugin.capture import Uncaptured
 from truecycles.results.labels import encodable
 from truecycles.results.records import BenchmarkTest, Comparison, Result, attach
 from truecycles.results.simulation import AWAITED
@@ -206,7 +208,7 @@ class Benchmark:
         if not (setup or teardown):
             return self._measure_code(functools.partial(target, *args, **kwargs or {}), options).value
         stage = Stage(target, arrange, teardown)
-        return self._measure(lambda: measure_staged(stage, options, self.name, self._turns)).value
+        return self._measure(options, lambda: measure_staged(stage, options, self.name, self._turns)).value
 
     @_on_test_loop
     def bench(self, target: Benchable, **options: Any) -> Result:
@@ -225,7 +227,12 @@ class Benchmark:
     ) -> Comparison:
         """As `truecycles.compare`. It is there for assertions, so it measures even if benchmarks are off."""
         __tracebackhide__ = True
-        comparison = _run(lambda: compare(baseline, candidate, *others, **self._chosen(options)))
+        chosen = self._chosen(options)
+        capture = Uncaptured(self._node, exact=chosen.get("rounds") is not None and not chosen.get("warmup"))
+        with capture.measuring():
+            comparison = _run(lambda: compare(baseline, candidate, *others, **chosen))
+        noted = [capture.noted_in(result, chosen["ignore"]) for result in comparison.results]
+        comparison = replace(comparison, results=noted)
         if self.enabled:
             lacking = self._simulate and "simulate" not in options
             results = [without_counts(r, _COMPARED) if lacking else r for r in comparison.results]
@@ -252,7 +259,7 @@ class Benchmark:
         # With no room for a second input, one call's setup never comes before another call.
         options = self._options(batch=1, fresh_memory=1, rounds=1 if self.disabled else None)
         self._measure(
-            lambda: measure_staged(Stage(function, arrange, clear), options, self.name, self._turns)
+            options, lambda: measure_staged(Stage(function, arrange, clear), options, self.name, self._turns)
         )
 
     def _raw(self, code: RawCode) -> None:
@@ -261,7 +268,7 @@ class Benchmark:
         if self._turns and _core.under_valgrind():  # a pass that counts this process's instructions
             pytest.skip(ELSEWHERE)
         options = self._options(rounds=1 if self.disabled else None)
-        self._measure(lambda: measure_raw(code, options, self.name, self._turns))
+        self._measure(options, lambda: measure_raw(code, options, self.name, self._turns))
         if self.result and self._simulate:
             self.result, self._simulate = without_counts(self.result, ELSEWHERE), False
 
@@ -284,11 +291,14 @@ class Benchmark:
         __tracebackhide__ = True
         if self.disabled:
             options = dataclasses.replace(options, rounds=1, warmup=0, batch=1, memory=False)
-        return self._measure(lambda: measure_code([target], options, [self.name], self._turns)[0])
+        return self._measure(options, lambda: measure_code([target], options, [self.name], self._turns)[0])
 
-    def _measure(self, measure: Callable[[], Measured]) -> Measured:
+    def _measure(self, options: Options, measure: Callable[[], Measured]) -> Measured:
         __tracebackhide__ = True
-        measured = _run(measure)
+        capture = Uncaptured(self._node, exact=options.rounds is not None and not options.warmup)
+        with capture.measuring() if self.enabled else nullcontext():
+            measured = _run(measure)
+        measured = measured._replace(result=capture.noted_in(measured.result, options.ignore))
         if self._memory and measured.result.settings.rounds:
             measured = measured._replace(result=without_memory(measured.result, EXACT_COUNT))
         self.result = measured.result if self.enabled else None

@@ -16,6 +16,7 @@ from truecycles.gate.suites.pytest.link import LINK, MEMORY_ONLY, is_benchmark, 
 from truecycles.pytest_plugin.asv import AsvFile, AsvFinder
 from truecycles.pytest_plugin.codspeed import measured_whole
 from truecycles.pytest_plugin.hooks import BenchmarkSession
+from truecycles.pytest_plugin.log_levels import mark_imposed_levels
 
 if TYPE_CHECKING:
     from truecycles.pytest_plugin.fixture import Benchmark
@@ -68,6 +69,11 @@ class Session:
         files = flags.json, flags.save, flags.autosave, self._config.getoption("truecycles_save")
         if any(files) or flags.compare is not None or flags.compare_fail:
             self._summarize()
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, Any, None]:
+        mark_imposed_levels(self._config)
+        yield
 
     @pytest.fixture
     def benchmark(self, request: pytest.FixtureRequest) -> Benchmark:

@@ -5,7 +5,8 @@ import math
 import random
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from statistics import median
 
@@ -43,6 +44,11 @@ _THREADED_SHARE = 0.1
 _FEWEST_ALONE = 6
 ALONE_SHARE = 0.04
 """A call that takes more of the budget gets too short a warm-up to show its cost alone."""
+
+first_call_context: ContextVar[Callable[[], AbstractContextManager[None]]] = ContextVar(
+    "first_call_context", default=nullcontext
+)
+"""A caller's own for each target's first call, unless that is a sample. The validity checks don't see it."""
 
 
 def is_threaded(others_ns: float, seconds: float) -> bool:
@@ -110,7 +116,7 @@ class Track:
         if options.rounds is not None:
             return Pace(options.batch or 1, rounds=options.warmup + options.rounds, per=float(options.per))
         if not self.calls:
-            with self._around_first(self):
+            with self._around_first(self), first_call_context.get()():
                 self.last_value, first = self.time_once()
             self._note_first(first)
             self._call_ticks = max(cost_of(first, instrument), 1)
@@ -194,7 +200,10 @@ class Track:
             # A value that is kept is not freed inside the batch, so few are.
             keep = first or (last and self._keep_last)
             if first:
-                with self._around_first(self):
+                with (
+                    self._around_first(self),
+                    first_call_context.get()() if options.warmup else nullcontext(),
+                ):
                     self.last_value, work = self._read(self._prepare(turn.calls, keep=True), probed=True)
                 self._note_first(work)
             else:

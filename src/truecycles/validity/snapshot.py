@@ -265,7 +265,7 @@ class _Walk:
             sizers = (members.get("__sizeof__") for members in classes(kind))
             self._traits[id(kind)] = _Traits(
                 base=next((base for base in (dict, *_SEQUENCES) if issubclass(kind, base)), None),
-                skipped=issubclass(kind, _NOT_DATA + _NOT_OWNED) or has(value, "cache_info"),
+                skipped=issubclass(kind, _NOT_DATA + _NOT_OWNED + _log_outlets()) or has(value, "cache_info"),
                 users=is_users(value),
                 buffer=is_buffer(value),
                 iterator=has(value, "__next__"),
@@ -276,6 +276,11 @@ class _Walk:
 
 
 _KEYS: Any = type({}.keys())
+
+
+def _log_outlets() -> tuple[type, ...]:
+    """What a handler keeps is output, which no later call reads."""
+    return (logging.Handler,) if (logging := sys.modules.get("logging")) else ()
 
 
 def _sample(value: Any, base: Any, length: int, room: int) -> list[Any]:
