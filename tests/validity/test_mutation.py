@@ -118,6 +118,7 @@ SPOILERS = [
     ("f.readlines()", "f = text_file()"),
     ("len(t.f.read())", "t = Box(f=text_file())"),
     ("hashlib.md5(f.read()).digest()", "f = text_file('rb')"),
+    ("hashlib.md5(f.read()).digest()", "f = text_file('rb', buffering=2**17)"),
     ("for f in files: f.read()", "files = [io.StringIO('a'), io.StringIO('b')]"),
     ("rows.fetchall()", "rows = database().execute('select * from t')"),
     ("next(it, None)", "it = iter([1, 2])"),

@@ -41,6 +41,10 @@ ODD_LEADS = 1 / 4
 STRETCH_STANDS_OUT = 1.5
 _BATCHES_PER_EMPTY = 16
 _THREADED_SHARE = 0.1
+_COMPILED_CALLS = 8400
+"""CPython's JIT compiles a loop after about 4,000 turns, and a branch out of it after as many more."""
+_COMPILING_SECONDS = (3e-3, 30e-3)
+"""For a call that is too slow to make that many, and has only its inner loops compiled; and for others."""
 _FEWEST_ALONE = 6
 ALONE_SHARE = 0.04
 """A call that takes more of the budget gets too short a warm-up to show its cost alone."""
@@ -227,6 +231,8 @@ class Track:
         if turn.move:
             stir_heap()
             self.target.relocate(self._call_ticks / tick_hz, turn.calls < SPECIALISED_CALLS)
+            if self.target.is_jitted():
+                self._compile(size)
         lead, ready, lead_size = None, None, size + (self._shuffler.random() < ODD_LEADS)
         until = turn.until
         if turn.lead:
@@ -260,6 +266,13 @@ class Track:
                 lap.outpaced, self._call_ticks = True, max(call_ticks, 1)
         self._kept.add(sample, aside=turn.aside)
         return lap
+
+    def _compile(self, size: int) -> None:
+        """Calls that count for nothing. The move made the JIT compile again, and a plain loop would not."""
+        quick = _COMPILED_CALLS * self.call_seconds < _COMPILING_SECONDS[1]
+        end, last = self.instrument.now() + _COMPILING_SECONDS[quick], self.calls + _COMPILED_CALLS
+        while self.calls < last and self.instrument.now() < end:
+            self._read(self._prepare(size))
 
     def _like_turns(self, stretch: Sample, *, rare: bool) -> Totals:
         """A stretch's calls count as those of the turns before it did, unless it may hold a rare cost."""

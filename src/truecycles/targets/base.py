@@ -89,6 +89,10 @@ class Target(ABC):
         With `briefly`, only one or two calls will come before the next is timed.
         """
 
+    def is_jitted(self) -> bool:
+        """Whether a JIT compiles what `relocate` moves."""
+        return False
+
     def inputs_that_fit(self, memory: int) -> int:
         """How many fresh inputs that many bytes hold."""
         return memory // (self.fresh.input_bytes or 1) if self.fresh else 2**62
@@ -99,6 +103,10 @@ class Target(ABC):
 
     def does_nothing(self) -> bool:
         """Whether the code is known to do no work beyond being called."""
+        return False
+
+    def is_empty(self) -> bool:
+        """Whether its loop is the empty one, so that any difference between them is luck."""
         return False
 
     def _waited(self, call: Call, *, keep_value: bool = False, empty: bool = False) -> Call:

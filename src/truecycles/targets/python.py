@@ -79,6 +79,9 @@ class LoopTarget(Target):
             }
         self._loop.__defaults__ = tuple({**self._scope.bound, **callees}.values())
 
+    def is_jitted(self) -> bool:
+        return bool((jit := getattr(sys, "_jit", None)) and jit.is_enabled())
+
     @abstractmethod
     def _callees(self) -> dict[str, Any]:
         """The bound names that the loop only calls, with their present values."""
@@ -104,6 +107,14 @@ class Statement(LoopTarget):
         self.name = source.text.strip()
         self._namespace, self._followed = namespace, functions
         self._never_read = names.never_read(body)
+        self._empty = all(
+            isinstance(node, ast.Pass)
+            or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
+            for node in body
+        )
+
+    def is_empty(self) -> bool:
+        return self._empty and not self.shortest_batch
 
     def batch(self, calls: int, *, keep_value: bool = False) -> Call:
         """The loop holds the functions that it calls, so it follows one that has replaced itself."""

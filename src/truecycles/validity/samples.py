@@ -67,7 +67,7 @@ def _below_floor(track: Track, result: Result) -> Caveat | None:
     floor = floor_seconds(result)
     if track.target.does_nothing():
         message = "It only returns a constant, so what was measured is the cost of a call."
-    elif result.seconds.mean <= floor:
+    elif result.seconds.mean <= floor or track.target.is_empty():
         message = (
             f"It costs less than the {format_seconds(floor)} that can be told from the harness's own loop."
         )

@@ -44,6 +44,8 @@ _NUMBERS = {id(kind) for kind in (int, float, complex, bool, type(None))}
 _TEXTS = {id(str), id(bytes)}
 _ATOMS = _NUMBERS | _TEXTS
 _SEQUENCES = (list, tuple, deque, set, frozenset)
+_BUFFERED = (io.BufferedReader, io.BufferedRandom)
+"""Their size is that of their buffer, and says nothing of how many objects they hold."""
 _NOT_DATA = (type, ModuleType, FunctionType, MethodType, BuiltinFunctionType, CodeType, FrameType)
 _NOT_OWNED: tuple[Any, ...] = (weakref.ref, *weakref.ProxyTypes, threading.Thread)
 
@@ -215,7 +217,8 @@ class _Walk:
         if traits.random:
             self._note(Aspect.RANDOM, path, hash(fields(value)))
             return
-        parts = _parts(value) if traits.sizer(value) <= _LARGEST_OPAQUE else []
+        small = is_a(value, _BUFFERED) or traits.sizer(value) <= _LARGEST_OPAQUE
+        parts = _parts(value) if small else []
         self._items -= len(parts)
         if traits.iterator and realm is not _Realm.LIBRARY:
             self._note(Aspect.PLACE, path, _place(value, traits, parts))
