@@ -44,3 +44,12 @@ def test_an_empty_statement_is_below_the_floor_however_its_loop_is_compiled(mach
     monkeypatch.setattr(machine, "read", unlucky)
     result = tc.bench(statement, budget=0.005)
     assert (round(result.cycles.mean), codes(result)) == (50, ["below-floor"])
+
+
+@pytest.mark.parametrize("when", range(6000, 36_000, 5500))
+def test_a_rare_cost_counts_even_among_the_calls_that_compile(machine, monkeypatch, when):
+    monkeypatch.setattr(sys, "_jit", SimpleNamespace(is_enabled=lambda: True), raising=False)
+    calls = itertools.count()
+    result = tc.bench(lambda: machine.spend(6000 + 1.5e8 * (next(calls) == when)), budget=0.15)
+    assert result.cycles.mean_low <= 6000 + 1.5e8 / result.calls <= 1.001 * result.cycles.mean
+    assert "uneven" in codes(result)

@@ -19,6 +19,7 @@ from truecycles.sampling.heap import stir_heap
 from truecycles.sampling.instrument import Instrument, Reading, cost_of
 from truecycles.sampling.plan import SPECIALISED_CALLS
 from truecycles.sampling.samples import Leads, Sample, Totals
+from truecycles.sampling.side import RARE_COSTS_MATTER
 from truecycles.sampling.turns import Alignment, Lap, Pace, Thinned, Turn
 from truecycles.stats.intervals import quantile
 from truecycles.stats.verdicts import floor_beside
@@ -45,6 +46,9 @@ _COMPILED_CALLS = 8400
 """CPython's JIT compiles a loop after about 4,000 turns, and a branch out of it after as many more."""
 _COMPILING_SECONDS = (3e-3, 30e-3)
 """For a call that is too slow to make that many, and has only its inner loops compiled; and for others."""
+_ONE_COMPILATION_SECONDS = 1e-3
+_INTERPRETED = 3
+"""Times slower than compiled, at most."""
 _FEWEST_ALONE = 6
 ALONE_SHARE = 0.04
 """A call that takes more of the budget gets too short a warm-up to show its cost alone."""
@@ -89,6 +93,8 @@ class Track:
         """For each warm-up, the calls and the reading of every batch."""
         self.options, self._around_first, self._keep_last = options, around_first, keep_last
         self._call_ticks = float("inf")
+        self._rare = 0.0
+        """Ticks in batches that stood out while moved code was compiled. Once they matter, all count."""
         self.making_seconds = 0.0
         """For the input of one call."""
         self._shuffler = random.Random()  # our own, since the target may use the shared one
@@ -228,11 +234,12 @@ class Track:
         tick_hz, full = self.instrument.tick_hz, collections()[-1]
         size = min(turn.calls, self.options.batch or self._largest_batch())
         batches = round(turn.calls / size)
+        rare, spent = None, self.calls * self._call_ticks
         if turn.move:
             stir_heap()
             self.target.relocate(self._call_ticks / tick_hz, turn.calls < SPECIALISED_CALLS)
-            if self.target.is_jitted():
-                self._compile(size)
+            if self.target.is_jitted() and not (turn.uneven or self._rare > RARE_COSTS_MATTER * spent):
+                rare = self._compile(size)
         lead, ready, lead_size = None, None, size + (self._shuffler.random() < ODD_LEADS)
         until = turn.until
         if turn.lead:
@@ -254,6 +261,10 @@ class Track:
         collected = collections()[-1] > full
         if turn.check:
             sample.totals = self._like_turns(sample, rare=turn.uneven or collected)
+        if rare:
+            self._rare += rare.cost
+            rare.add(sample.totals)
+            sample.totals = rare
         lap = self._lap(sample, batch)
         lap.aligned, lap.collected = aligned, collected
         if not turn.aside:
@@ -267,12 +278,20 @@ class Track:
         self._kept.add(sample, aside=turn.aside)
         return lap
 
-    def _compile(self, size: int) -> None:
-        """Calls that count for nothing. The move made the JIT compile again, and a plain loop would not."""
+    def _compile(self, size: int) -> Totals | None:
+        """Calls that count for nothing: the move made the JIT compile again, which a plain loop would not.
+
+        Returns a batch that is too slow for that to explain, and so must count.
+        """
+        instrument, empty = self.instrument, self._empty(size)
         quick = _COMPILED_CALLS * self.call_seconds < _COMPILING_SECONDS[1]
-        end, last = self.instrument.now() + _COMPILING_SECONDS[quick], self.calls + _COMPILED_CALLS
-        while self.calls < last and self.instrument.now() < end:
-            self._read(self._prepare(size))
+        more = self._shuffler.uniform(1, 1.5)  # or these calls could keep in step with a rare cost
+        end, last = instrument.now() + more * _COMPILING_SECONDS[quick], self.calls + more * _COMPILED_CALLS
+        most = _INTERPRETED * size * self._call_ticks + _ONE_COMPILATION_SECONDS * instrument.tick_hz
+        while self.calls < last and instrument.now() < end:
+            if (batch := self._totals(self._read(self._prepare(size))[1], empty, size, 1)).cost > most:
+                return batch
+        return None
 
     def _like_turns(self, stretch: Sample, *, rare: bool) -> Totals:
         """A stretch's calls count as those of the turns before it did, unless it may hold a rare cost."""
