@@ -4,7 +4,7 @@ import pytest
 from support.gating import verdicts, work
 
 TESTS = """
-import unittest
+import logging, unittest
 import library, pytest
 
 @pytest.fixture
@@ -17,12 +17,14 @@ def test_plain():
     library.work()
 
 @pytest.mark.parametrize("item", [1])
-def test_changes_its_fixtures(basket, item, tmp_path, capsys, monkeypatch):
+def test_changes_its_fixtures(basket, item, tmp_path, capsys, caplog, monkeypatch):
     library.work()
     basket.append(item)
     (tmp_path / "new").mkdir()
     monkeypatch.delattr(library, "work")
     print("once")
+    logging.getLogger("library").warning("once")
+    assert len(caplog.records) == 1
     assert (basket, capsys.readouterr().out) == ([1], "once\\n")
 
 class TestClass:

@@ -5,21 +5,25 @@ import dataclasses
 import functools
 import sys
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar, cast
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
 import pytest
 from msgspec.structs import replace
 
+from truecycles import _core
 from truecycles.analysis.memory import EXACT_COUNT, without_memory
 from truecycles.analysis.simulation import without_counts
 from truecycles.counters.perf.events import split_events
 from truecycles.errors import InputError
 from truecycles.gate.suites.pytest.asv import takes_nothing
 from truecycles.options import Options, check_number, parse_percentage
+from truecycles.pytest_plugin.capture import Uncaptured
 from truecycles.results.labels import encodable
 from truecycles.results.records import BenchmarkTest, Comparison, Result, attach
 from truecycles.results.simulation import AWAITED
 from truecycles.runners.benchmarking import compare, make_options
+from truecycles.runners.interpreters import ELSEWHERE, RawCode, measure_raw
 from truecycles.runners.pedantic import Arguments, Stage, measure_staged
 from truecycles.runners.session import Measured, measure_code
 from truecycles.sampling.turns import Pacer
@@ -30,6 +34,9 @@ from truecycles.targets.python import is_async
 from truecycles.targets.source import parse
 from truecycles.targets.tracebacks import from_user_frames
 from truecycles.targets.workspace import Workspace
+
+if TYPE_CHECKING:
+    from truecycles.pytest_plugin.metadata import Metadata
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,22 +57,29 @@ def _on_test_loop(method: Callable[P, T]) -> Callable[P, T]:
     @functools.wraps(method)
     def call(*args: P.args, **kwargs: P.kwargs) -> T:
         __tracebackhide__ = True
-        return cast(T, on_callers_loop(functools.partial(method, *args, **kwargs), sys._getframe(1)))
+
+        def noting_errors() -> T:
+            __tracebackhide__ = True
+            try:
+                return method(*args, **kwargs)
+            except Exception:
+                cast(Benchmark, args[0]).has_error = True
+                raise
+
+        return cast(T, on_callers_loop(noting_errors, sys._getframe(1)))
 
     return call
 
 
-class Stats(dict[str, Any]):
-    """pytest-benchmark's figures, in seconds: `stats["mean"]`, `stats.mean` or `stats.stats.mean`."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name != "stats" and name not in self:
-            raise AttributeError(name)
-        return self.get(name, self)
+class FixtureAlreadyUsed(InputError):
+    pass
 
 
 class Benchmark:
     """Measures one target for each test. Set `group`, `extra_info` or `threshold` before or after."""
+
+    has_error = skipped = False
+    cprofile = cprofile_stats = None
 
     def __init__(
         self,
@@ -103,7 +117,7 @@ class Benchmark:
             self._defaults["wait"] = _in_module(self._defaults["wait"], node)
         if (budget := settings.get("max_time", flags.max_time)) is not None:
             self._defaults["budget"] = max(float(budget), _SHORTEST_BUDGET)
-        self._keep, self._turns = keep, turns
+        self._node, self._keep, self._turns = node, keep, turns
         self._used = False
         self._comparisons: list[Comparison] = []
         node.addfinalizer(self._hand_in)
@@ -130,10 +144,14 @@ class Benchmark:
         self._threshold = None if value is None else float(value)
 
     @property
-    def stats(self) -> Stats | None:
-        from truecycles.report.export.harnesses import pytest_stats
+    def stats(self) -> "Metadata | None":
+        from truecycles.pytest_plugin.metadata import Metadata
 
-        return Stats(pytest_stats(self.result)) if self.result else None
+        if not self.result:
+            return None
+        stats = Metadata(self.fullname, attach(self.result, self._test()))
+        vars(stats).update(extra_info=self.extra_info, has_error=self.has_error, fixture=self)
+        return stats
 
     @_on_test_loop
     def __call__(self, function: Callable[..., Any] | Target, /, *args: Any, **kwargs: Any) -> Any:
@@ -190,7 +208,7 @@ class Benchmark:
         if not (setup or teardown):
             return self._measure_code(functools.partial(target, *args, **kwargs or {}), options).value
         stage = Stage(target, arrange, teardown)
-        return self._measure(lambda: measure_staged(stage, options, self.name, self._turns)).value
+        return self._measure(options, lambda: measure_staged(stage, options, self.name, self._turns)).value
 
     @_on_test_loop
     def bench(self, target: Benchable, **options: Any) -> Result:
@@ -209,12 +227,28 @@ class Benchmark:
     ) -> Comparison:
         """As `truecycles.compare`. It is there for assertions, so it measures even if benchmarks are off."""
         __tracebackhide__ = True
-        comparison = _run(lambda: compare(baseline, candidate, *others, **self._chosen(options)))
+        chosen = self._chosen(options)
+        capture = Uncaptured(self._node, exact=chosen.get("rounds") is not None and not chosen.get("warmup"))
+        with capture.measuring():
+            comparison = _run(lambda: compare(baseline, candidate, *others, **chosen))
+        noted = [capture.noted_in(result, chosen["ignore"]) for result in comparison.results]
+        comparison = replace(comparison, results=noted)
         if self.enabled:
             lacking = self._simulate and "simulate" not in options
             results = [without_counts(r, _COMPARED) if lacking else r for r in comparison.results]
             self._comparisons.append(replace(comparison, results=results))
         return comparison
+
+    def weave(self, target: object, **options: Any) -> None:
+        """Measure `target` when the test's code calls it. This needs the aspectlib package."""
+        import aspectlib
+
+        def measuring(function: Callable[..., Any]) -> Callable[..., Any]:
+            return lambda *args, **kwargs: self(function, *args, **kwargs)
+
+        self._node.addfinalizer(aspectlib.weave(target, measuring, **options).rollback)
+
+    patch = weave
 
     def _staged(
         self, function: Callable[..., Any], arrange: Callable[[], Arguments], clear: Callable[..., object]
@@ -225,8 +259,18 @@ class Benchmark:
         # With no room for a second input, one call's setup never comes before another call.
         options = self._options(batch=1, fresh_memory=1, rounds=1 if self.disabled else None)
         self._measure(
-            lambda: measure_staged(Stage(function, arrange, clear), options, self.name, self._turns)
+            options, lambda: measure_staged(Stage(function, arrange, clear), options, self.name, self._turns)
         )
+
+    def _raw(self, code: RawCode) -> None:
+        __tracebackhide__ = True
+        self._claim()
+        if self._turns and _core.under_valgrind():  # a pass that counts this process's instructions
+            pytest.skip(ELSEWHERE)
+        options = self._options(rounds=1 if self.disabled else None)
+        self._measure(options, lambda: measure_raw(code, options, self.name, self._turns))
+        if self.result and self._simulate:
+            self.result, self._simulate = without_counts(self.result, ELSEWHERE), False
 
     def _chosen(self, options: dict[str, Any]) -> dict[str, Any]:
         memory = self._memory and self.enabled and options.get("rounds") is None
@@ -238,30 +282,46 @@ class Benchmark:
     def _claim(self) -> None:
         __tracebackhide__ = True
         if self._used:
-            raise InputError("the benchmark fixture measures one target for each test: parametrize the test")
+            raise FixtureAlreadyUsed(
+                "the benchmark fixture measures one target for each test: parametrize the test"
+            )
         self._used = True
 
     def _measure_code(self, target: Benchable, options: Options) -> Measured:
         __tracebackhide__ = True
         if self.disabled:
             options = dataclasses.replace(options, rounds=1, warmup=0, batch=1, memory=False)
-        return self._measure(lambda: measure_code([target], options, [self.name], self._turns)[0])
+        return self._measure(options, lambda: measure_code([target], options, [self.name], self._turns)[0])
 
-    def _measure(self, measure: Callable[[], Measured]) -> Measured:
+    def _measure(self, options: Options, measure: Callable[[], Measured]) -> Measured:
         __tracebackhide__ = True
-        measured = _run(measure)
+        capture = Uncaptured(self._node, exact=options.rounds is not None and not options.warmup)
+        with capture.measuring() if self.enabled else nullcontext():
+            measured = _run(measure)
+        measured = measured._replace(result=capture.noted_in(measured.result, options.ignore))
         if self._memory and measured.result.settings.rounds:
             measured = measured._replace(result=without_memory(measured.result, EXACT_COUNT))
         self.result = measured.result if self.enabled else None
         return measured
 
+    def _test(self) -> BenchmarkTest:
+        return BenchmarkTest(**{name: getattr(self, name) for name in BenchmarkTest.__struct_fields__})
+
     def _hand_in(self) -> None:
-        test = BenchmarkTest(**{name: getattr(self, name) for name in BenchmarkTest.__struct_fields__})
+        test = self._test()
         if self.result:
             result = without_counts(self.result, AWAITED) if self._simulate else self.result
             self._keep(attach(replace(result, name=encodable(self.name)), test))
         for comparison in self._comparisons:
             self._keep(replace(comparison, results=[attach(result, test) for result in comparison.results]))
+
+
+def fixture_class() -> type[Benchmark]:
+    """It derives from those of the other plugins that are installed, since suites check for them."""
+    modules = map(sys.modules.get, ("pytest_benchmark.fixture", "pytest_codspeed.plugin"))
+    others = [getattr(module, "BenchmarkFixture", Benchmark) for module in modules]
+    bases = tuple(dict.fromkeys([Benchmark, *others]))
+    return type("Benchmark", bases, {}) if bases[1:] else Benchmark
 
 
 def _in_module(wait: str, node: pytest.Item) -> Callable[[], object]:

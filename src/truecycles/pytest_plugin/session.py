@@ -12,9 +12,18 @@ import pytest
 
 from truecycles.analysis.callgrind import valgrind_missing
 from truecycles.analysis.memory_trace import memray_missing
-from truecycles.gate.suites.pytest.link import LINK, MEMORY_ONLY, is_benchmark, is_marked, uses_fixture
+from truecycles.gate.suites.pytest.link import (
+    LINK,
+    MEMORY_ONLY,
+    TIMES_TESTS,
+    is_benchmark,
+    is_marked,
+    uses_fixture,
+)
 from truecycles.pytest_plugin.asv import AsvFile, AsvFinder
 from truecycles.pytest_plugin.codspeed import measured_whole
+from truecycles.pytest_plugin.hooks import BenchmarkSession
+from truecycles.pytest_plugin.log_levels import mark_imposed_levels
 
 if TYPE_CHECKING:
     from truecycles.pytest_plugin.fixture import Benchmark
@@ -46,6 +55,8 @@ class Session:
         if link := config.stash.get(LINK, None):
             self.turns, self.records = link
             import truecycles.pytest_plugin.fixture  # noqa: F401 (early, so that later workers inherit it)
+        if config.stash.get(TIMES_TESTS, False):
+            config.pluginmanager.import_plugin("truecycles.pytest_plugin.ordinary")
         self.flags = self._read_flags()
         for name in _SWITCHES:  # conftest files set these
             setattr(self.flags, name, config.getoption(f"benchmark_{name}", False))
@@ -55,6 +66,7 @@ class Session:
             self.flags.only = True
         if self.flags.only and self.flags.disable and not self.flags.enable:
             raise pytest.UsageError("--benchmark-only and --benchmark-disable exclude each other")
+        config._benchmarksession = BenchmarkSession(config, self.flags, self.records)  # type: ignore[attr-defined]
 
     def pytest_sessionstart(self) -> None:
         """A mistake in the flags shows before anything is measured."""
@@ -67,6 +79,11 @@ class Session:
         if any(files) or flags.compare is not None or flags.compare_fail:
             self._summarize()
 
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtestloop(self) -> Generator[None, Any, None]:
+        mark_imposed_levels(self._config)
+        yield
+
     @pytest.fixture
     def benchmark(self, request: pytest.FixtureRequest) -> Benchmark:
         """Measures a function in cycles and time: `benchmark(function, *args, **kwargs)`."""
@@ -76,6 +93,11 @@ class Session:
     def codspeed_benchmark(self, request: pytest.FixtureRequest) -> Benchmark:
         """As `benchmark`."""
         return self._benchmark_for(request.node)
+
+    @pytest.fixture
+    def benchmark_weave(self, benchmark: Benchmark) -> Callable[..., None]:
+        """As `benchmark.weave`."""
+        return benchmark.weave
 
     def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> AsvFile | None:
         return AsvFile.from_parent(parent, path=file_path) if self._asv.wants(file_path) else None
@@ -108,6 +130,8 @@ class Session:
         report = outcome.get_result()
         if (report.skipped or report.when == "call") and (reason := self._why_unmeasured(item, report)):
             report.truecycles_unmeasured = reason
+        if report.skipped and _BENCHMARK in item.stash:
+            item.stash[_BENCHMARK].skipped = True
         if report.when == "teardown" and _BENCHMARK in item.stash:
             del item.stash[_BENCHMARK]
         if self.records and hasattr(self._config, "workerinput"):
@@ -135,20 +159,21 @@ class Session:
     def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
         if self._summary:
             self._summary.show(terminalreporter)
+        self._unmeasured |= self._asv.unread
         if self._unmeasured and not self.flags.quiet:
             from truecycles.pytest_plugin.summary import show_unmeasured
 
             show_unmeasured(terminalreporter, self._unmeasured)
 
     def _benchmark_for(self, item: pytest.Item) -> Benchmark:
-        from truecycles.pytest_plugin.fixture import Benchmark
+        from truecycles.pytest_plugin.fixture import fixture_class
 
         if _BENCHMARK not in item.stash:
             events, memory = map(self._config.getoption, ("truecycles_events", "truecycles_memory"))
             if item.stash.get(MEMORY_ONLY, False) and (missing := memray_missing()):
                 pytest.skip(missing)
             memory = memory or item.stash.get(MEMORY_ONLY, False)
-            item.stash[_BENCHMARK] = Benchmark(
+            item.stash[_BENCHMARK] = fixture_class()(
                 item,
                 self.flags,
                 events,

@@ -5,7 +5,8 @@ import math
 import random
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar
 from functools import partial
 from statistics import median
 
@@ -18,6 +19,7 @@ from truecycles.sampling.heap import stir_heap
 from truecycles.sampling.instrument import Instrument, Reading, cost_of
 from truecycles.sampling.plan import SPECIALISED_CALLS
 from truecycles.sampling.samples import Leads, Sample, Totals
+from truecycles.sampling.side import RARE_COSTS_MATTER
 from truecycles.sampling.turns import Alignment, Lap, Pace, Thinned, Turn
 from truecycles.stats.intervals import quantile
 from truecycles.stats.verdicts import floor_beside
@@ -40,9 +42,21 @@ ODD_LEADS = 1 / 4
 STRETCH_STANDS_OUT = 1.5
 _BATCHES_PER_EMPTY = 16
 _THREADED_SHARE = 0.1
+_COMPILED_CALLS = 8400
+"""CPython's JIT compiles a loop after about 4,000 turns, and a branch out of it after as many more."""
+_COMPILING_SECONDS = (3e-3, 30e-3)
+"""For a call that is too slow to make that many, and has only its inner loops compiled; and for others."""
+_ONE_COMPILATION_SECONDS = 1e-3
+_INTERPRETED = 3
+"""Times slower than compiled, at most."""
 _FEWEST_ALONE = 6
 ALONE_SHARE = 0.04
 """A call that takes more of the budget gets too short a warm-up to show its cost alone."""
+
+first_call_context: ContextVar[Callable[[], AbstractContextManager[None]]] = ContextVar(
+    "first_call_context", default=nullcontext
+)
+"""A caller's own for each target's first call, unless that is a sample. The validity checks don't see it."""
 
 
 def is_threaded(others_ns: float, seconds: float) -> bool:
@@ -79,6 +93,8 @@ class Track:
         """For each warm-up, the calls and the reading of every batch."""
         self.options, self._around_first, self._keep_last = options, around_first, keep_last
         self._call_ticks = float("inf")
+        self._rare = 0.0
+        """Ticks in batches that stood out while moved code was compiled. Once they matter, all count."""
         self.making_seconds = 0.0
         """For the input of one call."""
         self._shuffler = random.Random()  # our own, since the target may use the shared one
@@ -110,7 +126,7 @@ class Track:
         if options.rounds is not None:
             return Pace(options.batch or 1, rounds=options.warmup + options.rounds, per=float(options.per))
         if not self.calls:
-            with self._around_first(self):
+            with self._around_first(self), first_call_context.get()():
                 self.last_value, first = self.time_once()
             self._note_first(first)
             self._call_ticks = max(cost_of(first, instrument), 1)
@@ -194,7 +210,10 @@ class Track:
             # A value that is kept is not freed inside the batch, so few are.
             keep = first or (last and self._keep_last)
             if first:
-                with self._around_first(self):
+                with (
+                    self._around_first(self),
+                    first_call_context.get()() if options.warmup else nullcontext(),
+                ):
                     self.last_value, work = self._read(self._prepare(turn.calls, keep=True), probed=True)
                 self._note_first(work)
             else:
@@ -215,9 +234,12 @@ class Track:
         tick_hz, full = self.instrument.tick_hz, collections()[-1]
         size = min(turn.calls, self.options.batch or self._largest_batch())
         batches = round(turn.calls / size)
+        rare, spent = None, self.calls * self._call_ticks
         if turn.move:
             stir_heap()
             self.target.relocate(self._call_ticks / tick_hz, turn.calls < SPECIALISED_CALLS)
+            if self.target.is_jitted() and not (turn.uneven or self._rare > RARE_COSTS_MATTER * spent):
+                rare = self._compile(size)
         lead, ready, lead_size = None, None, size + (self._shuffler.random() < ODD_LEADS)
         until = turn.until
         if turn.lead:
@@ -239,6 +261,10 @@ class Track:
         collected = collections()[-1] > full
         if turn.check:
             sample.totals = self._like_turns(sample, rare=turn.uneven or collected)
+        if rare:
+            self._rare += rare.cost
+            rare.add(sample.totals)
+            sample.totals = rare
         lap = self._lap(sample, batch)
         lap.aligned, lap.collected = aligned, collected
         if not turn.aside:
@@ -251,6 +277,21 @@ class Track:
                 lap.outpaced, self._call_ticks = True, max(call_ticks, 1)
         self._kept.add(sample, aside=turn.aside)
         return lap
+
+    def _compile(self, size: int) -> Totals | None:
+        """Calls that count for nothing: the move made the JIT compile again, which a plain loop would not.
+
+        Returns a batch that is too slow for that to explain, and so must count.
+        """
+        instrument, empty = self.instrument, self._empty(size)
+        quick = _COMPILED_CALLS * self.call_seconds < _COMPILING_SECONDS[1]
+        more = self._shuffler.uniform(1, 1.5)  # or these calls could keep in step with a rare cost
+        end, last = instrument.now() + more * _COMPILING_SECONDS[quick], self.calls + more * _COMPILED_CALLS
+        most = _INTERPRETED * size * self._call_ticks + _ONE_COMPILATION_SECONDS * instrument.tick_hz
+        while self.calls < last and instrument.now() < end:
+            if (batch := self._totals(self._read(self._prepare(size))[1], empty, size, 1)).cost > most:
+                return batch
+        return None
 
     def _like_turns(self, stretch: Sample, *, rare: bool) -> Totals:
         """A stretch's calls count as those of the turns before it did, unless it may hold a rare cost."""

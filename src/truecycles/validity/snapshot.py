@@ -44,6 +44,8 @@ _NUMBERS = {id(kind) for kind in (int, float, complex, bool, type(None))}
 _TEXTS = {id(str), id(bytes)}
 _ATOMS = _NUMBERS | _TEXTS
 _SEQUENCES = (list, tuple, deque, set, frozenset)
+_BUFFERED = (io.BufferedReader, io.BufferedRandom)
+"""Their size is that of their buffer, and says nothing of how many objects they hold."""
 _NOT_DATA = (type, ModuleType, FunctionType, MethodType, BuiltinFunctionType, CodeType, FrameType)
 _NOT_OWNED: tuple[Any, ...] = (weakref.ref, *weakref.ProxyTypes, threading.Thread)
 
@@ -215,7 +217,8 @@ class _Walk:
         if traits.random:
             self._note(Aspect.RANDOM, path, hash(fields(value)))
             return
-        parts = _parts(value) if traits.sizer(value) <= _LARGEST_OPAQUE else []
+        small = is_a(value, _BUFFERED) or traits.sizer(value) <= _LARGEST_OPAQUE
+        parts = _parts(value) if small else []
         self._items -= len(parts)
         if traits.iterator and realm is not _Realm.LIBRARY:
             self._note(Aspect.PLACE, path, _place(value, traits, parts))
@@ -265,7 +268,7 @@ class _Walk:
             sizers = (members.get("__sizeof__") for members in classes(kind))
             self._traits[id(kind)] = _Traits(
                 base=next((base for base in (dict, *_SEQUENCES) if issubclass(kind, base)), None),
-                skipped=issubclass(kind, _NOT_DATA + _NOT_OWNED) or has(value, "cache_info"),
+                skipped=issubclass(kind, _NOT_DATA + _NOT_OWNED + _log_outlets()) or has(value, "cache_info"),
                 users=is_users(value),
                 buffer=is_buffer(value),
                 iterator=has(value, "__next__"),
@@ -276,6 +279,11 @@ class _Walk:
 
 
 _KEYS: Any = type({}.keys())
+
+
+def _log_outlets() -> tuple[type, ...]:
+    """What a handler keeps is output, which no later call reads."""
+    return (logging.Handler,) if (logging := sys.modules.get("logging")) else ()
 
 
 def _sample(value: Any, base: Any, length: int, room: int) -> list[Any]:

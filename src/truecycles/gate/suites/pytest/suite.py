@@ -19,7 +19,7 @@ class PytestSuite(BenchmarkSuite):
 
     @property
     def tools(self) -> list[str]:
-        return ["pytest", *super().tools]
+        return ["pytest", "json5", *super().tools]
 
     def claims(self) -> bool:
         return True
