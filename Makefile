@@ -10,7 +10,7 @@ run: $(VENV)/.with-report
 	$(BIN)/truecycles bench -s "import json; d = {str(i): i for i in range(50)}" "json.dumps(d)" "json.dumps(d, ensure_ascii=False)"
 
 test: $(VENV)/.with-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.with-lint $(VENV)/.with-test
 	$(BIN)/ruff check .

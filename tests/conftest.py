@@ -1,5 +1,8 @@
 import itertools
+import os
 import random
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -7,11 +10,37 @@ from support.projects import Project
 from support.scripted import ScriptedMachine
 
 SKIPPED = "truecycles/skipped"
+COMPILE = """
+import compileall, pkgutil, sys, pytest, truecycles
+
+class Importer:
+    def pytest_cmdline_main(self):
+        for module in pkgutil.walk_packages(truecycles.__path__, "truecycles."):
+            if module.name.split(".")[1] != "__main__" and not module.name.endswith("_process"):
+                try:
+                    __import__(module.name)
+                except ImportError:
+                    pass
+        return 0
+
+compileall.compile_dir(truecycles.__path__[0], quiet=2)
+pytest.main(["-p", "truecycles", "--noconftest", "-c", sys.argv[1]], [Importer()])
+"""
 
 
 def pytest_addoption(parser):
     text = "run only the tests that the last run skipped, as for want of a package"
     parser.addoption("--skipped-before", action="store_true", help=text)
+
+
+def pytest_sessionstart(session):
+    """Each child process would otherwise compile the package again, plain or as pytest rewrites it."""
+    config = session.config
+    if config.args_source == config.ArgsSource.TESTPATHS and not hasattr(config, "workerinput"):
+        variables = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+        subprocess.run(
+            [sys.executable, "-c", COMPILE, os.devnull], env=variables, capture_output=True, check=False
+        )
 
 
 def pytest_collection_modifyitems(config, items):

@@ -25,6 +25,7 @@ def brief(project, monkeypatch, tmp_path):
     monkeypatch.setattr("truecycles.gate.schedule.DEFAULT_JOBS", 1)
     monkeypatch.setattr("truecycles.gate.schedule.PILOT_SECONDS", (0.005, 0.005))
     monkeypatch.setattr("truecycles.gate.pairs._LONGEST_SECONDS", 0)
+    monkeypatch.setattr("truecycles.gate.pool._PAIRS_WITH_OWN_PARENTS", 0.1)
     project.scratch = tmp_path / "scratch"
     project.scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(project.scratch))
