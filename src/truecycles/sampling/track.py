@@ -283,6 +283,8 @@ class Track:
 
         Returns a batch that is too slow for that to explain, and so must count.
         """
+        for _ in range(2):
+            self._read_empty(_COMPILED_CALLS // 2)
         instrument, empty = self.instrument, self._empty(size)
         quick = _COMPILED_CALLS * self.call_seconds < _COMPILING_SECONDS[1]
         more = self._shuffler.uniform(1, 1.5)  # or these calls could keep in step with a rare cost

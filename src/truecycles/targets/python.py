@@ -70,6 +70,9 @@ class LoopTarget(Target):
     def relocate(self, call_seconds: float, briefly: bool = False) -> None:
         self._retired.append(self._loop)  # or the allocator would hand the same address out again
         self._loop = loops.relocate(self._loop)
+        if self.is_jitted():  # then the empty loop has a layout's luck too
+            self._retired.append(self._empty_loop)
+            self._empty_loop = loops.relocate(self._empty_loop)
         callees = self._callees()
         if call_seconds > _SHORTEST_MOVED_CALL:
             callees |= {
