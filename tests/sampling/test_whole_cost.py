@@ -297,3 +297,16 @@ def test_a_larger_budget_tries_more_layouts(machine, monkeypatch):
         tc.bench(lambda: machine.spend(1e5), budget=budget, ignore="mutated-input")
         counts.append(len(moves) - sum(counts))
     assert counts[1] > 3 * counts[0] > 30
+
+
+def test_time_that_an_empty_loop_loses_to_other_processes_is_not_taken_off(machine, monkeypatch):
+    read = machine.read
+
+    def preempted(call, *, probed, scheduled=True):
+        if not scheduled and call.arguments[-1].__length_hint__() > 1000:
+            call = call._replace(function=lambda _: machine.lose(0.004))
+        return read(call, probed=probed, scheduled=scheduled)
+
+    monkeypatch.setattr(machine, "read", preempted)
+    comparison = tc.compare(partial(machine.spend, 3000), partial(machine.spend, 3000), budget=0.4)
+    assert [result.seconds.mean for result in comparison.results] == pytest.approx([1e-6] * 2, rel=0.01)

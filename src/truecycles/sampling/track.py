@@ -334,7 +334,9 @@ class Track:
 
     def _empty(self, size: int) -> Reading:
         empty = self._read_empty(size)
-        self._loops[size].append(max(empty.ticks, 0))
+        # Unless it waits for a device, time off the CPU went to another process. A coarse clock may read 0.
+        on_cpu = 0 if self.target.shortest_batch else round(empty.cpu * self.instrument.ticks_per_cpu_unit)
+        self._loops[size].append(max(min(empty.ticks, on_cpu or empty.ticks), 0))
         return empty
 
     def _totals(self, reading: Reading, empty: Reading, size: int, batches: int) -> Totals:
