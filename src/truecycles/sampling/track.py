@@ -283,6 +283,8 @@ class Track:
 
         Returns a batch that is too slow for that to explain, and so must count.
         """
+        for _ in range(2):
+            self._read_empty(_COMPILED_CALLS // 2)
         instrument, empty = self.instrument, self._empty(size)
         quick = _COMPILED_CALLS * self.call_seconds < _COMPILING_SECONDS[1]
         more = self._shuffler.uniform(1, 1.5)  # or these calls could keep in step with a rare cost
@@ -332,7 +334,9 @@ class Track:
 
     def _empty(self, size: int) -> Reading:
         empty = self._read_empty(size)
-        self._loops[size].append(max(empty.ticks, 0))
+        # Unless it waits for a device, time off the CPU went to another process. A coarse clock may read 0.
+        on_cpu = 0 if self.target.shortest_batch else round(empty.cpu * self.instrument.ticks_per_cpu_unit)
+        self._loops[size].append(max(min(empty.ticks, on_cpu or empty.ticks), 0))
         return empty
 
     def _totals(self, reading: Reading, empty: Reading, size: int, batches: int) -> Totals:
