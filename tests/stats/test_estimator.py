@@ -119,3 +119,8 @@ def test_every_round_gives_the_ratio_where_a_neighbour_slows_both_sides_alike(ra
 
     found = judged(make)
     assert (covered(found, 1 + rare) >= 0.9, share(found, verdict) >= 0.9) == (True, True)
+
+
+def test_rivals_keep_the_same_rounds_when_one_costs_nothing():
+    series = [Amounts([cost] * 40, [1] * 40, [cost] * 40) for cost in (1.0, 0.0)]
+    assert [len(each.calls) for each in for_ratios(series, [True, False] * 20)] == [40, 40]

@@ -1,5 +1,6 @@
 """What one call does to memory, from traced calls that come after the timing."""
 
+import contextlib
 import gc
 import sys
 import time
@@ -108,6 +109,8 @@ class _Stretches:
 
     def _collect(self) -> None:
         """A full collection also empties the free lists, whose reuse no allocator sees."""
+        with contextlib.suppress(AttributeError, OSError, ValueError):
+            sys.stdout.flush()  # text that waits there would look like a leak
         _clear_caches()
         gc.collect()
         self._mark()

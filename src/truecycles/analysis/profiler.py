@@ -83,7 +83,7 @@ class Profiler:
         self._waited = False
         track = Track(target, instrument, options, lambda _: nullcontext())
         self._pace = track.warm_up(_WARM_UP_SHARE * seconds)
-        self._by_thread = False
+        self._making, self._by_thread = track.making_seconds, False
         self._prepare(seconds)
         readings = [reading for _, reading in track.stretches[0]] or [track.time_once()[1]]
         whole = sum(cost_of(reading, instrument) for reading in readings) / instrument.tick_hz
@@ -94,7 +94,8 @@ class Profiler:
 
     def warm_up(self, seconds: float) -> Pace:
         coarse = self.gentle or self._by_thread
-        calls = int((_COARSE_TURN_SECONDS if coarse else TURN_SECONDS) / max(self._pace.mean, 1e-10))
+        each = max(self._pace.mean + self._making, 1e-10)
+        calls = int((_COARSE_TURN_SECONDS if coarse else TURN_SECONDS) / each)
         calls = max(calls, 1 if self._pace.fixed else self._pace.batch)
         return replace(self._pace, batch=calls, fixed=False, warm_up=0, per=1)
 

@@ -89,7 +89,9 @@ def for_ratios(series: Sequence[Amounts], idle: Sequence[bool] | None) -> list[A
     for candidate in series[1:] if all(kinds) else ():
         alone, shared = (block(series[0], candidate, pairs).typical for pairs in kinds)
         if alone is None or shared is None or abs(alone - shared) > _ALIKE_WHEN_SHARED:
-            return [each.in_rounds(idle) for each in series]
+            chosen = [each.in_rounds(idle) for each in series]
+            # One that costs nothing keeps every round, and then so must its rivals.
+            return chosen if len({len(each.calls) for each in chosen}) == 1 else list(series)
     return list(series)
 
 
