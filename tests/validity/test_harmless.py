@@ -131,4 +131,4 @@ def test_every_code_is_in_the_manual():
     manual = Path(__file__).parents[2] / "docs" / "warnings.md"
     if not manual.exists():
         pytest.skip("the manual is not installed")
-    assert set(re.findall(r"^\| `([a-z-]+)` \|", manual.read_text(encoding="utf-8"), re.M)) >= CODES
+    assert set(re.findall(r"(?:^- |`, )`([a-z-]+)(?=`)", manual.read_text(encoding="utf-8"), re.M)) >= CODES
