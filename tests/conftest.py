@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import random
@@ -47,6 +48,12 @@ def pytest_collection_modifyitems(config, items):
     if config.getoption("skipped_before"):
         skipped = tuple(config.cache.get(SKIPPED, []))
         items[:] = [item for item in items if item.nodeid.startswith(skipped)]
+
+
+def pytest_collection_finish():
+    """Many tests make full collections, each of which would walk everything that the suite imports."""
+    gc.collect()
+    gc.freeze()
 
 
 def pytest_terminal_summary(terminalreporter, config):

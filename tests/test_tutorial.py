@@ -31,7 +31,9 @@ def test_the_tutorials_commands_give_what_it_says(tmp_path):
             )
             output = run.stdout.decode()
             assert run.returncode == ("Regression:" in shown), output + run.stderr.decode()
-            folder /= command.partition("&& cd ")[2]
+            if entered := command.partition("&& cd ")[2]:
+                folder /= entered
+                (folder / "truecycles.toml").write_text("budget = 3")  # a busy machine would take far longer
             if shown:
                 assert without_figures(output).endswith(without_figures(shown.removeprefix("...")))
                 verdicts.append(output.splitlines()[-1].partition(":")[0])

@@ -11,6 +11,7 @@ import pytest
 from support.counting import as_nobody, faults_in, in_child, needs_perf
 
 import truecycles as tc
+from truecycles.analysis.stack_sampling import fast_alarm
 from truecycles.counters import (
     sources,  # noqa: F401  (loaded before privileges are dropped)
     system,
@@ -51,6 +52,8 @@ def test_a_seccomp_filter_is_named_and_survived(action):
         with tc.Counters("page-faults") as counters:
             pass
         measured = tc.bench("sum(range(50))", budget=0.01, events=["page-faults"])
+        fast_alarm.cache_clear()
+        assert tc.explain("sum(range(5000))", budget=0.1).functions
         reasons = counters.reasons["page-faults"], measured.reasons["page-faults"]
         return counters["page-faults"], reasons, tc.core_cycles(), tc.frequency(0.001).hz
 

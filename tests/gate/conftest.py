@@ -50,8 +50,8 @@ def repository(project, brief, monkeypatch, tmp_path):
 def gate(capsys):
     """Returns the status, and the findings by test name, or the error."""
 
-    def gate(*arguments):
-        status = main(["gate", "--json", *(arguments or ["HEAD"])])
+    def gate(*arguments, explain=False):
+        status = main(["gate", "--json", *["--no-explain"] * (not explain), *(arguments or ["HEAD"])])
         output, error = capsys.readouterr()
         if status == 2:
             return status, error

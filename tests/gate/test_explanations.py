@@ -31,7 +31,7 @@ def slower(repository, monkeypatch):
 
 def test_a_regression_names_its_function_everywhere(slower, gate, tmp_path):
     saved, summary = tmp_path / "gate.json", tmp_path / "summary.md"
-    status, findings = gate("HEAD", "--save", str(saved), "--markdown", str(summary))
+    status, findings = gate("HEAD", "--save", str(saved), "--markdown", str(summary), explain=True)
     top = findings["test_work"]["profile"]["functions"][0]
     assert (status, top["name"], top["file"], top["only"]) == (1, "changed", "src/library/__init__.py", None)
     assert (top["calls_before"], top["calls_after"]) == (1, 1)
@@ -48,6 +48,6 @@ def test_no_explain_leaves_it_out(slower, capsys):
 def test_an_exact_count_of_calls_is_kept(slower, gate):
     benchmark = "import library\ndef test_work(benchmark):\n    benchmark.pedantic(library.work, rounds=20)\n"
     slower.write("tests/test_speed.py", benchmark)
-    status, findings = gate()
+    status, findings = gate(explain=True)
     assert (status, findings["test_work"]["profile"]) == (1, None)
     assert any("exact count" in note for note in gate.report["notes"])

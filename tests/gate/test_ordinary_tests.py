@@ -61,9 +61,7 @@ def test_each_call_has_new_fixtures_which_are_not_timed(repository, gate):
     repository.write("tests/test_plain.py", TESTS)
     repository.commit()
     repository.write("src/library/__init__.py", work(150_000))
-    status, findings = gate(
-        "HEAD", "--tests", "--no-explain", "--", "tests/test_plain.py", "--doctest-modules"
-    )
+    status, findings = gate("HEAD", "--tests", "--", "tests/test_plain.py", "--doctest-modules")
     names = ["test_plain", "test_changes_its_fixtures[1]", "TestClass::test_method", "Case::test_case"]
     assert (status, verdicts(findings)) == (1, dict.fromkeys(names, "regression"))
     for finding in findings.values():

@@ -48,7 +48,7 @@ def test_each_kind_is_timed_as_pyperf_times_it(repository, gate):
     script(repository, EVERY_KIND)
     repository.commit()
     repository.write("src/library/__init__.py", work(150_000))
-    status, findings = gate("HEAD", "--no-explain", "--", "bench")
+    status, findings = gate("HEAD", "--", "bench")
     assert status == 1
     calls = {"plain call": 1, "own loop": 1 / 4, "awaited": 2, "statement": 1}
     assert {name: f["ratio"] for name, f in findings.items()} == pytest.approx(
@@ -84,7 +84,7 @@ def test_a_script_that_imports_none_of_the_project_is_the_code_under_test(reposi
         script(repository, using % times, "benchmarks/using.py")
         if times == 1:
             repository.commit()
-    _, findings = gate("HEAD", "--no-explain", "--", "benchmarks")
+    _, findings = gate("HEAD", "--", "benchmarks")
     assert verdicts(findings) == {"alone": "regression", "using": "pass"}
     assert "Each side ran its own version of benchmarks/alone.py" in str(gate.report["notes"])
 
@@ -100,6 +100,29 @@ def test_a_command_runs_in_each_sides_own_tree(repository, gate, tmp_path):
     assert (status, findings["start"]["verdict"]) == (3, "failed")
     assert "in the working tree" in findings["start"]["problem"]
     assert "exit status 7" in findings["start"]["problem"]
+
+
+def test_the_later_passes_visit_a_script_too(repository, gate):
+    pytest.importorskip("memray")
+    body = """
+import library
+
+def timed(loops):
+    started = pyperf.perf_counter()
+    for _ in range(loops):
+        library.work()
+    return pyperf.perf_counter() - started
+
+runner = pyperf.Runner()
+runner.bench_func("call", library.work)
+runner.bench_time_func("loop", timed)
+"""
+    script(repository, body)
+    repository.commit()
+    repository.write("src/library/__init__.py", work(3_000_000) + "    bytes(100_000)\n")
+    _, findings = gate("HEAD", "--memory", "5%", "--", "bench", explain=True)
+    for finding in findings["call"], findings["loop"]:
+        assert (finding["memory"]["grew"], finding["profile"]["slower"]) == (["peak"], True)
 
 
 def test_what_fails_is_named_and_the_rest_is_judged(repository, gate):

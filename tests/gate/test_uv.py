@@ -60,7 +60,7 @@ def test_groups_are_installed_and_packages_that_differ_are_named(
     installable.commit()
     installable.write("needs.txt", "Requires-Dist: engine==2\n")
     installable.write("pyproject.toml", PYPROJECT + GROUPS)
-    status, findings = gate("HEAD", "--install", "--no-explain", "--group", "bench-tools")
+    status, findings = gate("HEAD", "--install", "--group", "bench-tools")
     assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(2, rel=1e-2))
     assert gate.report["packages"] == [{"name": "engine", "before": "1", "after": "2"}]
 
@@ -72,7 +72,7 @@ def test_each_side_gets_the_versions_of_its_own_lock(installable, gate, publish,
     installable.write("tests/conftest.py", "import plain")
     installable.write("needs.txt", "Requires-Dist: engine\n")
     installable.write("pyproject.toml", PYPROJECT + LOCKED)
-    options = "HEAD", "--install", "--no-explain", "--locked", "--group", "bench"
+    options = "HEAD", "--install", "--locked", "--group", "bench"
     assert "--locked finds no uv.lock" in gate(*options)[1]
     for version in 1, 2:
         installable.commit()

@@ -87,3 +87,8 @@ def test_the_headline_goes_the_way_of_the_whole():
 
 def test_nothing_is_named_for_unchanged_code():
     assert not explained(BEFORE)[0].cause
+
+
+def test_a_recursive_function_is_named_and_not_the_one_that_it_recurses_through():
+    first, _ = explained(BEFORE | {"render draw": 61, "render draw wrapper draw": 9})
+    assert first.name == "draw"

@@ -44,7 +44,8 @@ def fast_alarm() -> Alarm:
     with suppress(OSError, ValueError, AttributeError):
         rate = int(Path("/proc/sys/kernel/perf_event_max_sample_rate").read_text())
         tickless = Path("/sys/devices/system/cpu/nohz_full")
-        if rate > 1.5e9 / PERIOD_NS and not (tickless.exists() and tickless.read_text()[:1].isdigit()):
+        suits = rate > 1.5e9 / PERIOD_NS and not (tickless.exists() and tickless.read_text()[:1].isdigit())
+        if suits and not _core.perf_barrier():  # a seccomp filter may kill whoever asks
             os.close(_core.open_user_clock())
             return Alarm.USER_TIME
     return Alarm.ANY_TIME

@@ -117,13 +117,13 @@ def attribute(
     # Where the samples show less of a change than the timing, a function can't show more.
     sought = min(grown, ratio - 1, key=abs) if ratio and (ratio - 1) * grown > 0 else (ratio or 1 + grown) - 1
 
-    def is_clear(row: FunctionChange, was: float, now: float) -> bool:
+    def is_clear(was: float, now: float) -> bool:
         sampling = math.sqrt(2 * unseen * (was + now) * max(1 - was, 0))
         noise = math.hypot(drift * was, LAYOUT_LUCK * was, sampling, unseen)
-        return abs(now - was) > max(noise, margin) or bool(row.verdict and row.change * sought > 0)
+        return abs(now - was) > max(noise, margin)
 
     if after and abs(sought) > margin:
-        clear = [at for at, row in enumerate(rows) if pairs[at] != (0, 0) and is_clear(row, *totals[at])]
+        clear = [at for at, pair in enumerate(pairs) if pair != (0, 0) and is_clear(*totals[at])]
         if (cause := find_cause(rows, stacks, totals, clear, sought)) is not None:
             rows[cause] = replace(rows[cause], cause=True, verdict="slower" if slower else "faster")
     stacks = _shortened(stacks, pairs.index((_SKIPPED, _SKIPPED)))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from itertools import combinations
 
-from truecycles.results.profiles import FunctionChange
+from truecycles.results.profiles import TARGET, FunctionChange
 
 Stacks = Mapping[tuple[int, ...], Sequence[float]]
 """The shares before and after, by the indexes of a stack's functions, outermost first."""
@@ -33,20 +33,21 @@ def find_cause(
 
     `clear` are those whose total change stands out from the noise.
     """
-    share = {at: (totals[at][1] - totals[at][0]) / whole for at in clear}
+    share = [(after - before) / whole for before, after in totals]
     holders = {at for at in clear if share[at] > _MOST}
-    # A function's own time is known better than the whole, so it gets the benefit of the doubt.
-    holders |= {
-        at for at in clear if rows[at].verdict and max(rows[at].low / whole, rows[at].high / whole) > _MOST
-    }
-    if not (holders := {at for at in holders if share[at] > 0}):
+    # Own time is known better than the whole, so it gets the benefit of the doubt. Nothing lies below it.
+    busiest = max(range(len(rows)), key=lambda at: rows[at].change / whole)
+    row = rows[busiest]
+    reach = max(row.low / whole, row.high / whole) if row.verdict else row.change / whole * bool(holders)
+    ends = {busiest} if reach > _MOST and share[busiest] > 0 and row.name != TARGET.name else set()
+    if not (holders := holders | ends):
         return None
     through = defaultdict[tuple[int, int], float](float)
     for frames, (before, after) in stacks.items():
         for pair in combinations(dict.fromkeys(frame for frame in frames if frame in holders), 2):
             through[pair] += (after - before) / whole
     over = {(a, b) for (a, b), own in through.items() if own > max(_MOST * share[b], through.get((b, a), 0))}
-    deepest = min(holders, key=lambda at: (sum(a == at for a, _ in over), -share[at], at))
+    deepest = min(ends or holders, key=lambda at: (sum(a == at for a, _ in over), -share[at], at))
     callers = sorted((a for a, b in over if b == deepest), key=lambda at: sum(b == at for _, b in over))
     for at in callers:
         # A new wrapper has the time that its callees always had, too.
