@@ -139,4 +139,4 @@ def test_columns_name_the_environments(repository, environment, capsys):
     output = capsys.readouterr().out
     heading = next(line for line in output.splitlines() if "verdict" in line)
     assert [cell.strip() for cell in heading.split("|")[2:4]] == ["stable", "nightly"]
-    assert "with `nightly`" in output
+    assert ("with `nightly`" in output, "Packages differ" in output) == (True, False)

@@ -97,9 +97,9 @@ def default_environment(scratch: Scratch, folders: Iterable[Path]) -> Environmen
 
 
 def find_environment(scratch: Scratch, python: str) -> Environment:
-    """`python` is an interpreter's name or path, or a virtual environment's folder."""
+    """`python` is an interpreter's name, version or path, or a virtual environment's folder."""
     inside = (os.path.join(python, folder, "python") for folder in ("bin", "Scripts"))
-    if not (found := next(filter(None, map(shutil.which, [python, *inside])), None)):
+    if not (found := next(filter(None, map(shutil.which, [python, *inside, f"python{python}"])), None)):
         raise InputError(f"there is no interpreter {python}")
     answer, log = scratch.folder / "answer.json", scratch.folder / "question.log"
     answer.write_bytes(b"")

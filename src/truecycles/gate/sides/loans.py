@@ -33,10 +33,11 @@ def equip(installer: Installer, environment: Environment, folder: Path, tools: S
         own = "".join(f"{point.name} = {point.value}\n" for point in points.select(name="truecycles"))
         (record / "entry_points.txt").write_text(f"[pytest11]\n{own}")
         (folder / "truecycles").symlink_to(PACKAGE)
+    borrows_pytest = "pytest" in tools and not environment.has("pytest")
     for name in tools if environment.is_ours else [*_NEEDED, *tools]:
         if not (environment.has(name) or _lend(name, environment, folder)):
             _lend(name, environment, folder, [_fetch(installer, name, environment)])
-    if "pytest" in tools and not environment.has("pytest"):
+    if borrows_pytest:
         for name in {point.dist.name for point in points if point.dist} - {"truecycles"}:
             _lend(name, environment, folder)
     environment.loans += [str(folder)] * folder.exists()
@@ -48,11 +49,12 @@ def _lend(name: str, environment: Environment, folder: Path, path: list[str] | N
     def skips(line: str) -> bool:
         return bool(re.search(r"\bextra\s*==", line)) or environment.has(requirement_name(line))
 
-    lacking = with_requirements([name], skips, path).values()
-    if not (lacking and (path or all(_can_lend(each, environment) for each in lacking))):
+    lacking = with_requirements([name], skips, path)
+    if not (lacking and (path or all(_can_lend(each, environment) for each in lacking.values()))):
         return False
     folder.mkdir(exist_ok=True)
-    for each in lacking:
+    for lent, each in lacking.items():
+        environment.packages[lent] = each.version
         for top in {file.parts[0] for file in each.files or ()} - {"..", "__pycache__", "bin"}:
             if not os.path.lexists(folder / top):
                 (folder / top).symlink_to(str(each.locate_file(top)))
