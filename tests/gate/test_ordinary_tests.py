@@ -83,3 +83,25 @@ def test_files_with_no_benchmarks_get_the_true_cause(repository, gate):
     repository.write("tests/test_empty.py", "")
     assert gate("HEAD", "--", "tests/test_plain.py")[1].endswith("; add --tests to time ordinary tests\n")
     assert gate("HEAD", "--", "tests/test_empty.py")[1].endswith("found no test in tests/test_empty.py\n")
+
+
+def test_async_tests_are_awaited(repository, gate):
+    tests = """
+    import unittest
+    import library, pytest
+
+    @pytest.mark.asyncio
+    async def test_function(tmp_path):
+        library.work()
+
+    class Case(unittest.IsolatedAsyncioTestCase):
+        async def test_method(self):
+            library.work()
+    """
+    repository.write("tests/test_async.py", tests)
+    repository.commit()
+    repository.write("src/library/__init__.py", work(150_000))
+    plugin = "-p", "pytest_asyncio.plugin", "-o", "asyncio_default_fixture_loop_scope=function"
+    _, findings = gate("HEAD", "--tests", "--", "tests/test_async.py", *plugin)
+    ratios = {name: finding["ratio"] for name, finding in findings.items()}
+    assert ratios == pytest.approx({"test_function": 1.5, "Case::test_method": 1.5}, rel=0.01)

@@ -13,7 +13,7 @@ import pytest
 if TYPE_CHECKING:
     from truecycles.pytest_plugin.fixture import Benchmark
 
-_REPEATED = "Its benchmark marker has the whole test called many times, so it must be able to repeat."
+_REPEATED = "As a benchmark, the whole test is called many times, so it must be able to repeat."
 
 
 def offer_flags(parser: pytest.Parser) -> None:

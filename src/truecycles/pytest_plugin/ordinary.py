@@ -6,7 +6,6 @@ import functools
 import inspect
 import unittest
 from collections.abc import Callable, Generator
-from contextlib import nullcontext
 from typing import Any
 
 import pytest
@@ -18,19 +17,32 @@ from truecycles.pytest_plugin.fixture import Benchmark
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_call(item: Any) -> Generator[None, Any, None]:
-    ordinary = isinstance(item, pytest.Function) and not is_benchmark(item)
-    measure: Any = functools.partial(_measure, item)
-    with measured_whole(item, lambda: measure) if ordinary else nullcontext():
+    if not isinstance(item, pytest.Function) or is_benchmark(item):
+        yield
+        return
+    session: Any = item.config.pluginmanager.get_plugin("truecycles-session")
+    benchmark = session._benchmark_for(item)
+    case = item.instance if isinstance(item.instance, unittest.TestCase) else None
+    # A coroutine's fixtures belong to the event loop that is running it.
+    awaits = inspect.iscoroutinefunction(item.obj)
+    renews = not awaits and (case or _has_own_fixtures(item))
+    measure: Any = functools.partial(_measure_renewing, item, case, benchmark) if renews else benchmark
+    with measured_whole(item, lambda: measure), pytest.MonkeyPatch.context() as patch:
+        if case and awaits:  # unittest looks that up itself
+            patch.setattr(case, item.name, item.obj)
         yield
 
 
-def _measure(item: Any, test: Callable[..., object], /, *args: Any, **kwargs: Any) -> Any:
+def _measure_renewing(
+    item: Any,
+    case: unittest.TestCase | None,
+    benchmark: Benchmark,
+    test: Callable[..., object],
+    /,
+    *args: Any,
+    **kwargs: Any,
+) -> None:
     __tracebackhide__ = True
-    benchmark: Benchmark = item.config.pluginmanager.get_plugin("truecycles-session")._benchmark_for(item)
-    case = item.instance if isinstance(item.instance, unittest.TestCase) else None
-    # A coroutine's fixtures belong to the event loop that is running it.
-    if inspect.iscoroutinefunction(test) or not (case or _has_own_fixtures(item)):
-        return benchmark(test, *args, **kwargs)
     used = False
 
     def arrange() -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -49,7 +61,6 @@ def _measure(item: Any, test: Callable[..., object], /, *args: Any, **kwargs: An
         benchmark._staged(test, arrange, lambda *_, **__: None)
     if not case and benchmark.result and benchmark.result.calls > 1:
         item.addfinalizer(benchmark._hand_in)  # the first went with the first fixtures
-    return None
 
 
 def _has_own_fixtures(item: Any) -> bool:
