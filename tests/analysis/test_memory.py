@@ -64,7 +64,7 @@ def test_the_peak_is_what_the_call_holds_at_once(statement, peak):
     [
         ("x.clear(); x[:] = d", 800_000),
         ("x.clear(); x.extend(d)", 800_000),
-        ("del a[:]; a.extend(b)", 800_000 * 17 // 16),
+        ("del a[:]; a.extend(b)", 8 * (100_000 * 17 // 16 + 3)),  # with its spare room
     ],
 )
 def test_a_block_that_follows_a_free_is_no_resize(statement, peak):
