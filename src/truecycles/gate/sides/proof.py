@@ -71,6 +71,10 @@ class Proof(ABC):
             notes.append(layout.ALIGNED if all(side.aligned for side in self._briefs) else layout.UNALIGNED)
         return notes
 
+    def _unshared_benchmarks(self, own: set[str]) -> list[str]:
+        """Those of their files of which each side ran its own version."""
+        return sorted(self._changed & own & set(next(iter(self._briefs.values())).files))
+
     def _has_one_layout(self, own: set[str]) -> bool:
         return self.ran_built_code
 

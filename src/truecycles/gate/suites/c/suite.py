@@ -37,7 +37,7 @@ class BuildProof(Proof):
 
     def _notes(self, own: set[str]) -> list[str]:
         notes, prebuilt = [], self.ran_built_code
-        if mixed := sorted(self._changed & own & set(next(iter(self._briefs.values())).files)):
+        if mixed := self._unshared_benchmarks(own):
             notes.append(f"Each side ran its own version of {listed(mixed)}, which holds code under test.")
         if (unused := sorted(set(self._compiled) - own)) and not (prebuilt and self._builder.builds):
             notes.append(f"{listed(unused)} changed, but went into neither side's build.")

@@ -15,7 +15,7 @@ from truecycles.gate.suites.pytest.proof import ImportProof
 class ScriptProof(ImportProof):
     def _notes(self, own: set[str]) -> list[str]:
         notes = super()._notes(own)
-        if mixed := sorted(self._changed & own & set(next(iter(self._briefs.values())).files)):
+        if mixed := self._unshared_benchmarks(own):
             notes.append(
                 f"Each side ran its own version of {listed(mixed)}, which holds the code under test."
             )
