@@ -4,6 +4,8 @@ import pytest
 from support.gating import verdicts, work
 from support.scripted import TICK_HZ, ScriptedMachine
 
+from truecycles.gate.request import Request
+from truecycles.gate.suites.kinds import suite_for
 from truecycles.sampling.instrument import Reading
 from truecycles.sampling.timed_part import timed_part
 
@@ -170,3 +172,13 @@ def test_time_off_the_cpu_is_shared_out_between_the_parts(whole, busy, timed, on
     whole, busy, timed, on_cpu = (round(each * TICK_HZ / 1000) for each in (whole, busy, timed, on_cpu))
     part = timed_part(Reading(0, whole, busy), timed, ScriptedMachine())
     assert (part.ticks, part.cpu) == (timed, on_cpu)
+
+
+@pytest.mark.parametrize(
+    "other", ["@pytest.mark.benchmark\ndef test_whole(): pass", "def peakmem_list(): pass"]
+)
+def test_a_folder_with_other_benchmarks_of_any_form_stays_pytests(tmp_path, other):
+    (tmp_path / "bench").mkdir()
+    (tmp_path / "bench/script.py").write_text("import pyperf\npyperf.Runner()")
+    (tmp_path / "bench/other.py").write_text(other)
+    assert suite_for(Request(threshold=0.02, arguments=["bench"]), tmp_path).collector == "pytest"

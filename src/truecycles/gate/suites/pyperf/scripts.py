@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from truecycles.errors import InputError
+from truecycles.gate.suites.pytest.asv import defines_benchmarks
 
 _IMPORT = re.compile(rb"\b(?:import [\w, ]*|from )pyperf\b")
 _BENCH = re.compile(rb"\.bench_(?:func|time_func|async_func|command)\(")
-_OTHER_BENCHMARK = re.compile(rb"^\s*(?:async )?def (?:test\w*\([^)]*benchmark|time(?:raw)?_)", re.MULTILINE)
 
 
 class ScriptChoice(NamedTuple):
@@ -32,7 +32,7 @@ def choose_scripts(words: Sequence[str], folder: Path) -> ScriptChoice:
             for file in sorted(path.rglob("*.py")) if path.is_dir() else filter(Path.is_file, [path]):
                 if is_script(file):
                     choice.scripts[file] = latest
-                elif file == path or _OTHER_BENCHMARK.search(file.read_bytes()):
+                elif file == path or _has_other_benchmarks(file):
                     choice.others.append(file)
         else:
             latest.append(word)
@@ -54,6 +54,12 @@ def check_choice(choice: ScriptChoice) -> None:
             f"{next(iter(choice.scripts)).name} is a pyperf script and {choice.others[0].name} is not: "
             "give each kind a gate of its own"
         )
+
+
+def _has_other_benchmarks(file: Path) -> bool:
+    """A test may have the fixture, or only the marker."""
+    text = file.read_bytes()
+    return (b"def test" in text and b"benchmark" in text) or defines_benchmarks(file)
 
 
 def _is_folder(path: Path, arguments: Sequence[str]) -> bool:
