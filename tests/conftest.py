@@ -7,8 +7,11 @@ import sys
 from types import SimpleNamespace
 
 import pytest
+from support import fork_server
 from support.projects import Project
 from support.scripted import ScriptedMachine
+
+from truecycles.workers.scratch import Scratch
 
 SKIPPED = "truecycles/skipped"
 COMPILE = """
@@ -56,6 +59,10 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_unconfigure():
+    fork_server.stop_servers()
+
+
 def pytest_terminal_summary(terminalreporter, config):
     """A run of some files leaves the list of the last whole run."""
     if hasattr(config, "cache") and config.args_source == config.ArgsSource.TESTPATHS:
@@ -78,7 +85,22 @@ def seeded(monkeypatch):
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
+def forked_workers(monkeypatch, request):
+    """Spares workers their imports, unless the test is marked `real_start`."""
+    usual = Scratch.start
+
+    def start(scratch, command, **options):
+        if not (process := "pass_fds" in options and fork_server.start(command, **options)):
+            return usual(scratch, command, **options)
+        scratch._tell(process.pid)
+        return process
+
+    if not request.node.get_closest_marker("real_start"):
+        monkeypatch.setattr(Scratch, "start", start)
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch, forked_workers):
     """The current folder, set up for pytest."""
     (tmp_path / "project").mkdir()
     return Project(tmp_path / "project", monkeypatch)

@@ -46,6 +46,7 @@ def test_the_real_schedule_of_looks(repository, gate, monkeypatch):
     assert [finding["pairs"] for finding in findings.values()] == [6, 7]
 
 
+@pytest.mark.real_start
 @pytest.mark.parametrize("platform", ["forked", "spawned"])
 def test_a_slowdown_is_named_and_nothing_of_the_users_changes(repository, gate, monkeypatch, platform):
     if platform == "spawned":

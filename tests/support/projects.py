@@ -3,8 +3,11 @@
 import os
 import subprocess
 import sys
+import tempfile
 import textwrap
 from pathlib import Path
+
+from support import fork_server
 
 SCRIPTED_CONFTEST = """
 import builtins
@@ -38,9 +41,11 @@ class Project:
     def pytest(self, *arguments, plugins=("truecycles",), python=()):
         loaded = [word for name in plugins for word in ("-p", name)]
         command = [sys.executable, "-B", *python, "-m", "pytest", *loaded, "-q", *arguments]
-        return subprocess.run(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", check=False
-        )
+        with tempfile.TemporaryFile("w+", encoding="utf-8") as log:
+            options = {"stdout": log, "stderr": log, "env": dict(os.environ)}
+            status = (fork_server.start(command, **options) or subprocess.Popen(command, **options)).wait()
+            log.seek(0)
+            return subprocess.CompletedProcess(command, status, log.read())
 
     def git(self, *arguments):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]

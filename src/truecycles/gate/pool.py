@@ -18,8 +18,8 @@ from truecycles.gate.sides.environments import PACKAGE, our_environment
 from truecycles.gate.sides.proof import Proof
 from truecycles.gate.sides.side import GateSide
 from truecycles.gate.suites.kinds import suite_for
+from truecycles.workers.janitor import kill_group
 from truecycles.workers.protocol import python_command
-from truecycles.workers.scratch import kill_group
 from truecycles.workers.worker import Worker, end_workers, start_workers
 
 _PAIRS_WITH_OWN_PARENTS = 10

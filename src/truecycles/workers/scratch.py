@@ -1,20 +1,16 @@
-"""A scratch folder and the processes in it, which go when their owner does, even if it is killed.
-
-A janitor sees to that: this file, run as a script. It needs only the standard library.
-"""
+"""A scratch folder and the processes in it, which go when their owner does, even if it is killed."""
 
 import contextlib
-import itertools
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Self
+
+from truecycles.workers import janitor
 
 _lifelines: set[int] = set()
 """The descriptors whose closing tells a janitor that its owner has gone."""
@@ -26,7 +22,7 @@ class Scratch:
         self._owner = os.getpid()
         with _deaf_to_endings():
             self._janitor = subprocess.Popen(
-                [sys.executable, "-I", "-S", __file__, self.folder],
+                [sys.executable, "-I", "-S", janitor.__file__, self.folder],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
@@ -52,7 +48,7 @@ class Scratch:
 
     def stop(self, process: "subprocess.Popen[bytes]") -> None:
         """End it, with all that it started."""
-        kill_group(process.pid)
+        janitor.kill_group(process.pid)
         self._tell(-process.pid)
         process.wait()
 
@@ -67,14 +63,6 @@ class Scratch:
     def _tell(self, number: int) -> None:
         assert self._janitor.stdin
         self._janitor.stdin.write(b"%d\n" % number)
-
-
-def kill_group(leader: int) -> None:
-    with contextlib.suppress(OSError):  # it has ended
-        if sys.platform == "win32":
-            os.kill(leader, signal.SIGTERM)
-        else:
-            os.killpg(leader, signal.SIGKILL)
 
 
 @contextlib.contextmanager
@@ -100,26 +88,3 @@ def _let_go() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_let_go)
-
-
-def _sweep_up(folder: str) -> None:
-    """Each line is a process that has started or, if negative, ended. 0 or no line is the end."""
-    running: set[int] = set()
-    for number in itertools.takewhile(bool, map(int, sys.stdin)):
-        (running.add if number > 0 else running.discard)(abs(number))
-    for leader in running:
-        kill_group(leader)
-    for pause in 0.01, 0.1, 1, 0:  # a dying process may still be writing
-        shutil.rmtree(folder, ignore_errors=True)
-        if not os.path.exists(folder):
-            return
-        for parent, names, _ in os.walk(folder):  # a build may have made some read-only
-            for path in (os.path.join(parent, name) for name in names):
-                with contextlib.suppress(OSError):
-                    if not os.path.islink(path):
-                        os.chmod(path, 0o700)
-        time.sleep(pause)
-
-
-if __name__ == "__main__":
-    _sweep_up(sys.argv[1])

@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from truecycles.errors import InputError
 from truecycles.sampling.plain_loop import Loop
+from truecycles.workers.janitor import kill_group
 from truecycles.workers.protocol import (
     Ended,
     Failed,
@@ -21,7 +22,7 @@ from truecycles.workers.protocol import (
     last_output,
     pipes_for_workers,
 )
-from truecycles.workers.scratch import Scratch, kill_group
+from truecycles.workers.scratch import Scratch
 
 _LEAVING_SECONDS = 10
 

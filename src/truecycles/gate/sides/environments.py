@@ -75,17 +75,16 @@ class Environment(msgspec.Struct):
         return {"PATH": path, "VIRTUAL_ENV": self.prefixes[0]}
 
 
-def our_environment() -> Environment:
-    """With no list of its packages."""
+def our_environment(packages: dict[str, str] | None = None) -> Environment:
+    """Listing its packages is slow, and so is left to a caller that needs them."""
     abi, prefixes = sysconfig.get_config_var("EXT_SUFFIX"), [sys.prefix, sys.base_prefix]
-    return Environment(sys.executable, abi, prefixes, version=sys.version.split()[0])
+    return Environment(sys.executable, abi, prefixes, version=sys.version.split()[0], packages=packages or {})
 
 
 def default_environment(scratch: Scratch, folders: Iterable[Path]) -> Environment:
     """Ours, unless it holds truecycles alone, as under uvx or pipx, and the project has one of its own."""
-    found = reversed(list(importlib.metadata.distributions()))
-    packages = {each.metadata["Name"] or "": each.version for each in found}
-    ours = msgspec.structs.replace(our_environment(), packages={canonical(n): v for n, v in packages.items()})
+    found = [each.metadata for each in importlib.metadata.distributions()]
+    ours = our_environment({each["Name"] or "": each["Version"] for each in reversed(found)})
     if ours.packages.keys() <= {*_SEEDS, *with_requirements(["truecycles"], _OTHER_EXTRAS.search)}:
         homes = filter(None, [os.environ.get("VIRTUAL_ENV"), *(str(each / ".venv") for each in folders)])
         for home in homes:

@@ -1,0 +1,147 @@
+"""Starts `python -m MODULE` as a fork of a process that has done its imports, which are most of a short run.
+
+A command whose start-up could go otherwise, as with another interpreter or a sitecustomize, starts as usual.
+The one difference is that all forks have one hash seed and the same addresses.
+"""
+
+import gc
+import os
+import pickle
+import runpy
+import signal
+import socket
+import subprocess
+import sys
+
+_MESSAGE_BYTES = 1 << 17
+_OWN_TO_EACH = {"PYTHONPATH", "PYTHONHASHSEED", "PYTHONDONTWRITEBYTECODE"}
+_INHERITED_PATH = os.environ.get("PYTHONPATH", "")
+_PYTEST = "import _pytest.config as c; [__import__('_pytest.' + name) for name in c.default_plugins]\n"
+_WORKER = "import truecycles.workers.child as c; c.calibrated_probe(); c.this_machine()\n"
+_PRELOADS = {
+    "pytest": _PYTEST + "import truecycles.runners.session",
+    "truecycles.gate.suites.pytest.worker": _PYTEST + _WORKER + "import truecycles.pytest_plugin.session",
+    "truecycles.gate.suites.c.worker": _WORKER,
+    "truecycles.gate.suites.programs.worker": _WORKER,
+    "truecycles.gate.suites.pyperf.worker": _WORKER,
+}
+
+_servers = {}
+
+
+class Fork:
+    """As much of a Popen as its callers use."""
+
+    def __init__(self, channel):
+        self._channel, self.pid = channel, int(channel.recv(32))
+
+    def poll(self):
+        try:
+            return self.wait(socket.MSG_DONTWAIT)
+        except BlockingIOError:
+            return None
+
+    def wait(self, flags=0):
+        return int(self._channel.recv(32, socket.MSG_PEEK | flags))
+
+    def __del__(self):
+        self._channel.close()
+
+
+def start(command, *, stdout, stderr, env, cwd=".", pass_fds=(), **_):
+    """In a session of its own. Returns None if it has to start as usual."""
+    if sys.platform != "linux" or command[0] != sys.executable or "-m" not in command:
+        return None
+    flags, (module, *arguments) = command[1 : (at := command.index("-m"))], command[at + 1 :]
+    if module not in _PRELOADS:
+        return None
+    server, loaded = _server(flags, module, env)
+    path = [*[os.path.abspath(cwd)] * ("-P" not in flags), *env.get("PYTHONPATH", "").split(os.pathsep)]
+    own = [each for each in path if os.path.isdir(each) and each not in _INHERITED_PATH.split(os.pathsep)]
+    if any(name.partition(".")[0] in loaded for folder in own for name in os.listdir(folder)):
+        return None
+    ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+    request = arguments, os.path.abspath(cwd), dict(env), list(filter(None, path)), [1, 2, *pass_fds]
+    descriptors = [theirs.fileno(), stdout.fileno(), stderr.fileno(), *pass_fds]
+    with theirs:
+        socket.send_fds(server, [pickle.dumps(request)], descriptors)
+    return Fork(ours)
+
+
+def stop_servers():
+    while _servers:
+        _servers.popitem()[1][0].close()
+
+
+def _server(flags, module, env):
+    """With the top-level names that it has loaded, or looked for as it started."""
+    read = {k: v for k, v in env.items() if k.startswith(("PYTHON", "LD_", "LC_")) and k not in _OWN_TO_EACH}
+    if (key := (*flags, module, *sorted(read.items()))) not in _servers:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with theirs:
+            command = [sys.executable, *flags, "-P", __file__, module]
+            subprocess.run(command, stdin=theirs, env=env | {"PYTHONPATH": _INHERITED_PATH}, check=True)
+        _servers[key] = ours, {"sitecustomize", "usercustomize", *ours.recv(_MESSAGE_BYTES).decode().split()}
+    return _servers[key]
+
+
+def _serve(module):
+    """Returns in each fork, with its request. The server is no child of the tests, some of which count those."""
+    exec(_PRELOADS[module], {})
+    __import__(module)
+    if not hasattr(sys.modules[module], "__path__"):
+        del sys.modules[module]
+    gc.freeze()
+    requests = socket.socket(fileno=0)
+    requests.send(" ".join({name.partition(".")[0] for name in sys.modules}).encode())
+    if os.fork():
+        os._exit(0)
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while True:
+        request, descriptors, *_ = socket.recv_fds(requests, _MESSAGE_BYTES, 16)
+        if not request:
+            os._exit(0)
+        if not os.fork():
+            requests.close()
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            _watch(*descriptors)
+            return descriptors[1:], *pickle.loads(request)
+        for descriptor in descriptors:
+            os.close(descriptor)
+
+
+def _watch(channel, *others):
+    """Fork again, and report the child's number and how it ends. Only the child returns."""
+    if child := os.fork():
+        try:
+            for descriptor in others:
+                os.close(descriptor)
+            os.write(channel, b"%d" % os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        finally:
+            os._exit(0)
+    os.setsid()
+    os.write(channel, b"%d" % os.getpid())
+    os.close(channel)
+
+
+def _become(module, received, arguments, folder, variables, path, numbers):
+    import fcntl
+
+    aside = [fcntl.fcntl(each, fcntl.F_DUPFD, max(numbers) + 1) for each in received]
+    for descriptor in received:
+        os.close(descriptor)
+    os.set_inheritable(os.open(os.devnull, os.O_RDONLY), True)
+    for descriptor, number in zip(aside, numbers, strict=True):
+        os.dup2(descriptor, number)
+        os.close(descriptor)
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    sys.modules["tempfile"].tempdir = None
+    sys.dont_write_bytecode = "-B" in sys.orig_argv or bool(variables.get("PYTHONDONTWRITEBYTECODE"))
+    sys.argv[1:], sys.path[:] = arguments, dict.fromkeys([*path, *sys.path])
+    runpy.run_module(module, run_name="__main__", alter_sys=True)
+
+
+if __name__ == "__main__":
+    _become(sys.argv[1], *_serve(sys.argv[1]))
