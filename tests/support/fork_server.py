@@ -12,19 +12,12 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 
 _MESSAGE_BYTES = 1 << 17
 _OWN_TO_EACH = {"PYTHONPATH", "PYTHONHASHSEED", "PYTHONDONTWRITEBYTECODE"}
 _INHERITED_PATH = os.environ.get("PYTHONPATH", "")
-_PYTEST = "import _pytest.config as c; [__import__('_pytest.' + name) for name in c.default_plugins]\n"
-_WORKER = "import truecycles.workers.child as c; c.calibrated_probe(); c.this_machine()\n"
-_PRELOADS = {
-    "pytest": _PYTEST + "import truecycles.runners.session",
-    "truecycles.gate.suites.pytest.worker": _PYTEST + _WORKER + "import truecycles.pytest_plugin.session",
-    "truecycles.gate.suites.c.worker": _WORKER,
-    "truecycles.gate.suites.programs.worker": _WORKER,
-    "truecycles.gate.suites.pyperf.worker": _WORKER,
-}
+_WORKERS = [f"truecycles.gate.suites.{kind}.worker" for kind in ("pytest", "c", "programs", "pyperf")]
 
 _servers = {}
 
@@ -53,12 +46,12 @@ def start(command, *, stdout, stderr, env, cwd=".", pass_fds=(), **_):
     if sys.platform != "linux" or command[0] != sys.executable or "-m" not in command:
         return None
     flags, (module, *arguments) = command[1 : (at := command.index("-m"))], command[at + 1 :]
-    if module not in _PRELOADS:
+    if module not in ("pytest", *_WORKERS):
         return None
     server, loaded = _server(flags, module, env)
     path = [*[os.path.abspath(cwd)] * ("-P" not in flags), *env.get("PYTHONPATH", "").split(os.pathsep)]
     own = [each for each in path if os.path.isdir(each) and each not in _INHERITED_PATH.split(os.pathsep)]
-    if any(name.partition(".")[0] in loaded for folder in own for name in os.listdir(folder)):
+    if any(name.removesuffix(".py") in loaded for folder in own for name in os.listdir(folder)):
         return None
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     request = arguments, os.path.abspath(cwd), dict(env), list(filter(None, path)), [1, 2, *pass_fds]
@@ -80,17 +73,48 @@ def _server(flags, module, env):
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             command = [sys.executable, *flags, "-P", __file__, module]
-            subprocess.run(command, stdin=theirs, env=env | {"PYTHONPATH": _INHERITED_PATH}, check=True)
+            variables = env | {"PYTHONPATH": _INHERITED_PATH, "PYTEST_ADDOPTS": ""}
+            variables["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
+            with tempfile.TemporaryFile() as log:
+                subprocess.run(command, stdin=theirs, stdout=log, stderr=log, env=variables, check=True)
         _servers[key] = ours, {"sitecustomize", "usercustomize", *ours.recv(_MESSAGE_BYTES).decode().split()}
     return _servers[key]
 
 
+def _preload(module):
+    from truecycles.workers import child
+
+    if "pytest" in module:
+        _rehearse_pytest(["-p", "truecycles"] * (module in _WORKERS))
+    if module in _WORKERS:
+        child.calibrated_probe()
+        child.this_machine()
+        __import__(module)
+        del sys.modules[module]
+
+
+def _rehearse_pytest(plugins):
+    """A session searches every name in pytest's own plugins, so those that they only import are hidden."""
+    import pytest
+
+    import truecycles.runners.session  # noqa: F401
+
+    with tempfile.TemporaryDirectory() as empty:
+        pytest.main(["-qq", "--assert=plain", "-c", os.devnull, "--rootdir", empty, empty, *plugins])
+    for name in sys.modules["_pytest.config"].default_plugins:
+        module = sys.modules[f"_pytest.{name}"]
+        own = {
+            key: value
+            for key, value in vars(module).items()
+            if key.startswith("pytest_") or getattr(value, "__module__", None) == module.__name__
+        }
+        module.__dir__ = [key for key, value in own.items() if not isinstance(value, type)].copy
+
+
 def _serve(module):
     """Returns in each fork, with its request. The server is no child of the tests, some of which count those."""
-    exec(_PRELOADS[module], {})
-    __import__(module)
-    if not hasattr(sys.modules[module], "__path__"):
-        del sys.modules[module]
+    _preload(module)
+    gc.collect()
     gc.freeze()
     requests = socket.socket(fileno=0)
     requests.send(" ".join({name.partition(".")[0] for name in sys.modules}).encode())
@@ -137,7 +161,7 @@ def _become(module, received, arguments, folder, variables, path, numbers):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)
-    sys.modules["tempfile"].tempdir = None
+    tempfile.tempdir = None
     sys.dont_write_bytecode = "-B" in sys.orig_argv or bool(variables.get("PYTHONDONTWRITEBYTECODE"))
     sys.argv[1:], sys.path[:] = arguments, dict.fromkeys([*path, *sys.path])
     runpy.run_module(module, run_name="__main__", alter_sys=True)

@@ -1,6 +1,7 @@
 """An interpreter with its packages."""
 
 import contextlib
+import functools
 import importlib.metadata
 import os
 import re
@@ -83,9 +84,9 @@ def our_environment(packages: dict[str, str] | None = None) -> Environment:
 
 def default_environment(scratch: Scratch, folders: Iterable[Path]) -> Environment:
     """Ours, unless it holds truecycles alone, as under uvx or pipx, and the project has one of its own."""
-    found = [each.metadata for each in importlib.metadata.distributions()]
-    ours = our_environment({each["Name"] or "": each["Version"] for each in reversed(found)})
-    if ours.packages.keys() <= {*_SEEDS, *with_requirements(["truecycles"], _OTHER_EXTRAS.search)}:
+    packages, needed = _our_packages()
+    ours = our_environment(packages)
+    if ours.packages.keys() <= _SEEDS | needed:
         homes = filter(None, [os.environ.get("VIRTUAL_ENV"), *(str(each / ".venv") for each in folders)])
         for home in homes:
             if os.path.realpath(home) == os.path.realpath(sys.prefix):
@@ -93,6 +94,14 @@ def default_environment(scratch: Scratch, folders: Iterable[Path]) -> Environmen
             with contextlib.suppress(InputError):
                 return find_environment(scratch, home)
     return ours
+
+
+@functools.cache
+def _our_packages() -> tuple[dict[str, str], set[str]]:
+    """The version of each, and those that truecycles has brought."""
+    found = [each.metadata for each in importlib.metadata.distributions()]
+    versions = {each["Name"] or "": each["Version"] for each in reversed(found)}
+    return versions, set(with_requirements(["truecycles"], _OTHER_EXTRAS.search))
 
 
 def find_environment(scratch: Scratch, python: str) -> Environment:
