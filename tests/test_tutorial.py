@@ -14,8 +14,9 @@ PAGE = Path(__file__).parent.parent / "docs/tutorial.md"
 
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("git"), reason="needs Linux and git")
 def test_the_tutorials_commands_give_what_it_says(tmp_path):
-    """This environment stands in for the one that it installs."""
+    """This environment stands in for the one that it installs, which has no other plugin for pytest."""
     variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")}
+    variables |= {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_ADDOPTS": "-p truecycles"}
     variables["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{variables['PATH']}"
     variables["GIT_CONFIG_GLOBAL"] = str(tmp_path / "gitconfig")
     (tmp_path / "gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")

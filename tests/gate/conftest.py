@@ -8,6 +8,7 @@ import pytest
 from support.gating import BACKEND, PYPROJECT
 
 from truecycles.cli import main
+from truecycles.gate.sides import installers
 
 BENCHMARKS = """
 import library
@@ -105,6 +106,17 @@ def installable(repository):
     repository.write("backend.py", BACKEND)
     repository.commit()
     return repository
+
+
+@pytest.fixture
+def uv(monkeypatch, tmp_path):
+    """It is not on the path, but names itself, as under `uv run`."""
+    program = pytest.importorskip("uv").find_uv_bin()
+    monkeypatch.setenv("UV", program)
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
+    monkeypatch.setattr(installers, "has_pip", lambda: False)
+    return program
 
 
 @pytest.fixture

@@ -113,14 +113,17 @@ ONCE = {
 }
 
 
-@pytest.mark.parametrize("kind", ONCE)
-@pytest.mark.parametrize("cycles", [100_000, 30_000_000])
-def test_work_that_only_the_first_call_does_is_judged(repository, gate, kind, cycles):
-    repository.write("src/library/__init__.py", ONCE[kind] % cycles)
-    repository.commit()
-    repository.write("src/library/__init__.py", ONCE[kind] % (10 * cycles))
+def test_work_that_only_the_first_call_does_is_judged(repository, gate):
+    cases = {f"{kind}_{cycles}": (ONCE[kind], cycles) for kind in ONCE for cycles in (100_000, 30_000_000)}
+    imports = f"from library import {', '.join(cases)}"
+    repository.write("tests/test_speed.py", benchmarks(imports, **{name: f"{name}.work" for name in cases}))
+    for factor in 1, 10:
+        repository.commit()
+        for name, (code, cycles) in cases.items():
+            repository.write(f"src/library/{name}.py", code % (factor * cycles))
     status, findings = gate()
-    assert (status, findings["test_work"]["first_call"]["ratio"]) == (1, pytest.approx(10, rel=0.02))
+    assert (status, verdicts(findings)) == (1, {f"test_{name}": "regression" for name in cases})
+    assert [each["first_call"]["ratio"] for each in findings.values()] == pytest.approx([10] * 6, rel=0.02)
 
 
 def test_an_unchanged_first_call_passes(repository, gate):
@@ -147,6 +150,7 @@ def test_a_file_may_become_a_folder_and_a_folder_a_file(repository, gate):
     assert (status, findings["test_work"]["pairs"]) == (0, 2)
 
 
+@pytest.mark.usefixtures("uv")
 def test_the_manuals_job_runs_in_a_checkout_like_that_of_actions(repository, monkeypatch, tmp_path):
     manual = Path(__file__).parents[2] / "docs/recipes.md"
     if not manual.exists():

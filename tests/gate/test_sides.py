@@ -23,6 +23,7 @@ def test_any_two_revisions_whatever_the_working_tree_holds(repository, gate):
     assert (status, findings["test_work"]["improved"]) == (0, True)
 
 
+@pytest.mark.usefixtures("uv")
 def test_install_builds_a_flat_compiled_project_and_keeps_its_wheels(
     installable, gate, monkeypatch, tmp_path
 ):
@@ -138,6 +139,7 @@ def test_looking_for_pip_leaves_setuptools_importable():
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
+@pytest.mark.usefixtures("uv")
 @pytest.mark.parametrize("making", [["--install"], ["--build", COMPILE.format("src/library")]])
 def test_each_pair_loads_a_new_copy_of_a_sides_library(installable, gate, tmp_path, making):
     add_extension(installable)

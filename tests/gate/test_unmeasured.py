@@ -9,27 +9,29 @@ from support.gating import verdicts
 OTHER = "def test_other(benchmark):\n    benchmark(machine.spend, 50_000)\n"
 
 
-def suite(marker="", body="benchmark(library.work)", argument=""):
-    return f"import library, pytest\n{OTHER}{marker}\ndef test_work(benchmark{argument}):\n    {body}\n"
+def one_test(marker="", body="benchmark(library.work)", argument="", name="work"):
+    return f"{marker}\ndef test_{name}(benchmark{argument}):\n    {body}\n"
 
 
-@pytest.mark.parametrize(
-    "edit",
-    [
-        {"marker": "@pytest.mark.skip"},
-        {"marker": "@pytest.mark.skipif(True, reason='slow')"},
-        {"marker": "@pytest.mark.xfail(run=False)"},
-        {"body": "pytest.skip('slow')"},
-        {"body": "library.work()"},
-    ],
-    ids=str,
-)
-def test_a_benchmark_that_the_candidate_stops_running_is_missing(repository, gate, edit):
-    repository.write("tests/test_speed.py", suite())
+def suite(*words, **edit):
+    return f"import library, pytest\n{OTHER}{one_test(*words, **edit)}"
+
+
+def test_a_benchmark_that_the_candidate_stops_running_is_missing(repository, gate):
+    edits = {
+        "skip": {"marker": "@pytest.mark.skip"},
+        "skipif": {"marker": "@pytest.mark.skipif(True, reason='slow')"},
+        "xfail": {"marker": "@pytest.mark.xfail(run=False)"},
+        "skips_itself": {"body": "pytest.skip('slow')"},
+        "plain_call": {"body": "library.work()"},
+    }
+    repository.write("tests/test_speed.py", suite() + "".join(one_test(name=name) for name in edits))
     repository.commit()
-    repository.write("tests/test_speed.py", suite(**edit))
+    edited = (one_test(name=name, **edit) for name, edit in edits.items())
+    repository.write("tests/test_speed.py", suite() + "".join(edited))
     status, findings = gate("HEAD", "--allow", "inconclusive")
-    assert (status, verdicts(findings)) == (3, {"test_work": "missing", "test_other": "pass"})
+    expected = {f"test_{name}": "missing" for name in edits} | {"test_work": "pass", "test_other": "pass"}
+    assert (status, verdicts(findings)) == (3, expected)
 
 
 def test_one_that_was_always_skipped_is_left_out(repository, gate):

@@ -30,17 +30,6 @@ bench = ["plain"]
 """
 
 
-@pytest.fixture
-def uv(monkeypatch, tmp_path):
-    """It is not on the path, but names itself, as under `uv run`."""
-    program = pytest.importorskip("uv").find_uv_bin()
-    monkeypatch.setenv("UV", program)
-    monkeypatch.setenv("UV_OFFLINE", "1")
-    monkeypatch.setenv("UV_PYTHON_DOWNLOADS", "never")
-    monkeypatch.setattr(installers, "has_pip", lambda: False)
-    return program
-
-
 @pytest.mark.parametrize("installer", ["uv", "pip"])
 def test_groups_are_installed_and_packages_that_differ_are_named(
     installable, gate, publish, request, monkeypatch, installer

@@ -108,20 +108,27 @@ def test_exact_rounds_of_long_calls_run_together_and_keep_their_count(repository
 
 MILLISECOND = "machine.spend(3e6)"
 WAITS = {
-    "an added wait": (MILLISECOND, f"{MILLISECOND}; machine.sleep(0.0005)", 1.5, 1),
-    "lost parallelism": (f"{MILLISECOND}; machine.delegate(0.001)", "machine.spend(6e6)", 2, 1),
-    "a slower helper": (*(f"machine.sleep({s}); machine.delegate({s})" for s in (0.001, 0.008)), 8, 8),
-    "a new background thread": (MILLISECOND, f"{MILLISECOND}; machine.delegate(0.0005)", 1, 1.5),
+    "added_wait": (MILLISECOND, f"{MILLISECOND}; machine.sleep(0.0005)", 1.5, 1),
+    "lost_parallelism": (f"{MILLISECOND}; machine.delegate(0.001)", "machine.spend(6e6)", 2, 1),
+    "slower_helper": (*(f"machine.sleep({s}); machine.delegate({s})" for s in (0.001, 0.008)), 8, 8),
+    "new_background_thread": (MILLISECOND, f"{MILLISECOND}; machine.delegate(0.0005)", 1, 1.5),
 }
 
 
-@pytest.mark.parametrize("case", WAITS)
-def test_time_sees_waits_and_cycles_see_all_threads(repository, gate, case):
-    changed(repository, *WAITS[case][:2])
-    for metric, ratio in zip(("time", "cycles"), WAITS[case][2:], strict=True):
-        status, findings = gate("HEAD", "--metric", metric, "--jobs", "2", "--no-explain")
-        assert (status, findings["test_work"]["ratio"]) == (ratio > 1, pytest.approx(ratio, rel=2e-3))
-        assert gate.report["metric"] == metric
+@pytest.mark.parametrize(("metric", "column"), [("time", 2), ("cycles", 3)])
+def test_time_sees_waits_and_cycles_see_all_threads(repository, gate, metric, column):
+    test = "def test_{0}(benchmark): benchmark(library.{0})\n"
+    repository.write("tests/test_speed.py", "import library\n" + "".join(map(test.format, WAITS)))
+    for side in 0, 1:
+        repository.commit()
+        functions = (f"def {name}(): {case[side]}\n" for name, case in WAITS.items())
+        repository.write("src/library/__init__.py", "".join(functions))
+    status, findings = gate("HEAD", "--metric", metric, "--jobs", "2")
+    assert (status, gate.report["metric"]) == (1, metric)
+    for name, case in WAITS.items():
+        finding, ratio = findings[f"test_{name}"], case[column]
+        assert finding["verdict"] == ("regression" if ratio > 1 else "pass"), name
+        assert finding["ratio"] == pytest.approx(ratio, rel=2e-3), name
 
 
 @pytest.mark.skipif(not can_run_together(), reason="needs Linux")
