@@ -34,7 +34,7 @@ def test_the_tutorials_commands_give_what_it_says(tmp_path):
             assert run.returncode == ("Regression:" in shown), output + run.stderr.decode()
             if entered := command.partition("&& cd ")[2]:
                 folder /= entered
-                (folder / "truecycles.toml").write_text("budget = 3")  # a busy machine would take far longer
+                (folder / "truecycles.toml").write_text("budget = 1")  # a busy machine would take far longer
             if shown:
                 assert without_figures(output).endswith(without_figures(shown.removeprefix("...")))
                 verdicts.append(output.splitlines()[-1].partition(":")[0])

@@ -9,7 +9,7 @@ import pytest
 
 from truecycles.analysis.callgrind import valgrind_missing
 from truecycles.cli import main
-from truecycles.gate.suites.programs.names import chosen
+from truecycles.gate.suites.choosing import chosen
 from truecycles.gate.suites.sources import changes_code
 
 SCRIPTED = """#!{python} -S

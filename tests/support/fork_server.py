@@ -112,7 +112,7 @@ def _rehearse_pytest(plugins):
 
 
 def _serve(module):
-    """Returns in each fork, with its request. The server is no child of the tests, some of which count those."""
+    """Returns in each fork, with its request. It leaves its parent, since some tests count children."""
     _preload(module)
     gc.collect()
     gc.freeze()

@@ -9,7 +9,8 @@ from typing import Any
 from truecycles.analysis.callgrind import require_valgrind
 from truecycles.cli import bench, shared, streams
 from truecycles.errors import InputError
-from truecycles.gate.suites.c.files import add_build_options, is_chosen
+from truecycles.gate.suites.c.files import add_build_options
+from truecycles.gate.suites.choosing import chosen
 from truecycles.options import Options
 from truecycles.results.naming import distinct
 from truecycles.results.records import Suite
@@ -84,10 +85,10 @@ def _groups(arguments: argparse.Namespace) -> list[list[Compiled]]:
     else:
         builds = [compile(file, each, sources=sources, **given) for each in compilers]
     known = list(dict.fromkeys(name for build in builds for name in build))
-    if not (chosen := [name for name in known if is_chosen(name, arguments.chosen, known)]):
+    if not (kept := chosen(known, arguments.chosen)):
         raise InputError(f"-k matches no benchmark; {file} has {', '.join(known)}")
     groups: list[list[Compiled]] = []
-    for name in chosen:
+    for name in filter(kept.__contains__, known):
         groups.append([])
         for build, label in zip(builds, distinct(compilers), strict=True):
             if name in build:

@@ -40,8 +40,9 @@ class Pair:
     def measure(
         self, test: str, following: str | None, pairing: Pairing, benchmarks: int, cpu: int | None
     ) -> tuple[Trial | None, list[Finished]]:
-        """A pair is worth about as much time in measuring as it took to start."""
-        seconds = max(min(self.start_seconds / 2, _LONGEST_SECONDS) / benchmarks, _SHORTEST_SECONDS)
+        """A pair is worth about as much time in measuring as it took to start, if the budget allows."""
+        worth = min(self.start_seconds / 2, _LONGEST_SECONDS) / benchmarks
+        seconds = max(min(worth, pairing.longest), _SHORTEST_SECONDS)
         return pairing.run(self.workers, self.tell(RunTest(test, following)), seconds, cpu)
 
 

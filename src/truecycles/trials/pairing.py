@@ -65,7 +65,7 @@ class Pairing:
         self._may_overlap = together and can_run_together()
         self.overlapped = False
         """Whether the sides have run at once, even in a trial that did not end well."""
-        self._pilot, self._longest = pilot, longest
+        self._pilot, self.longest = pilot, longest
         self._seen: list[LoopTotals] = []
         """All of each side's plain loops."""
         self._helped = False
@@ -107,7 +107,7 @@ class Pairing:
         method = "long turns" if alone and self.needs_machine else self._method()
         least = max(_SHORTEST_LOOP_SECONDS * (method != "turns"), _RARE_COSTS * self._rarest)
         # Every worker meets a periodic cost at the same calls, so equal runs would all lean one way.
-        seconds = max(seconds, min(least, self._longest)) * self._random.uniform(0.75, 1.25)
+        seconds = max(seconds, min(least, self.longest)) * self._random.uniform(0.75, 1.25)
         if method == "long turns":
             return self._trial(method, alone or self._long_turns(group, seconds), paces, alone=True)
         if method == "turns":

@@ -36,7 +36,7 @@ class ProgramPairing(Pairing):
         return conduct([worker], [report], lambda group: group.ask(WarmUp(LONG_TURN_SECONDS), Pace))[1][0]
 
     def _take(self, group: Group, seconds: float) -> Trial:
-        seconds, alone = max(seconds, min(_SHORTEST_SECONDS, self._longest)), None
+        seconds, alone = max(seconds, min(_SHORTEST_SECONDS, self.longest)), None
         seconds *= self._random.uniform(0.75, 1.25)  # or every run would end at one point of a periodic cost
         unknown = [0.0] * len(group.remotes)  # the median call
         if not self._paces:

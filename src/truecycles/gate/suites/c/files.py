@@ -1,8 +1,7 @@
 """The arguments for C and C++ files of benchmarks."""
 
 import argparse
-import fnmatch
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NoReturn
 
 from truecycles.errors import InputError
@@ -32,14 +31,6 @@ def add_build_options(parser: argparse.ArgumentParser) -> None:
         ("-L", "library_folders", "FOLDER", "look for libraries here"),
     ]:
         add(flag, action="append", default=[], dest=name, metavar=value, help=text)
-
-
-def is_chosen(name: str, patterns: Sequence[str], known: Collection[str]) -> bool:
-    """A pattern that is some benchmark's whole name chooses only that one."""
-    return not patterns or any(
-        name == each if each in known else each in name or fnmatch.fnmatchcase(name, each)
-        for each in patterns
-    )
 
 
 def parse_arguments(arguments: Sequence[str]) -> argparse.Namespace:

@@ -12,33 +12,20 @@ from typing import Any, NoReturn
 
 from truecycles.errors import InputError
 from truecycles.gate.messages import Brief, Collected, Finished, Loaded, Order, RunTest
-from truecycles.gate.suites.c.files import is_chosen, parse_arguments
-from truecycles.gate.suites.memory import sample_memory
+from truecycles.gate.suites.c.files import parse_arguments
+from truecycles.gate.suites.choosing import chosen
+from truecycles.gate.suites.pacers import OrderPacer
 from truecycles.options import Options
 from truecycles.results.labels import encodable
 from truecycles.runners.compiled.compiling import Compiled
 from truecycles.runners.compiled.counts import count_loop
 from truecycles.runners.compiled.loops import measure_loop
-from truecycles.stats.memory_gating import MemorySample
 from truecycles.targets.building import DEFAULT_COMPILER, SUFFIXES, Build, Prebuilt, is_program
 from truecycles.workers.child import main
 from truecycles.workers.protocol import Pipes
 from truecycles.workers.serving import Parent
 
 _TIMING_FOR_COUNTS = 0.02
-
-
-class _MemoryPacer:
-    """A `Pacer` that takes no turns, and measures memory."""
-
-    compares_values = False
-    memory: MemorySample | str | None = None
-
-    def __init__(self, root: Path) -> None:
-        self._root = root
-
-    def serve(self, contender: Any) -> None:
-        self.memory = sample_memory(contender, self._root)
 
 
 def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
@@ -58,29 +45,22 @@ def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
             tests |= {f"{path}::{n}": (Compiled(build, n, 1, math.inf), source) for n in build.names}
         except InputError as error:
             errors[path] = encodable(str(error))
-    known = {target.block for target, _ in tests.values()}
     tests = {brief.aliases.get(test, test): each for test, each in tests.items()}
-    tests = {
-        t: each for t, each in tests.items() if is_chosen(t.rpartition("::")[2], arguments.chosen, known)
-    }
+    kept = chosen({test.rpartition("::")[2] for test in tests}, arguments.chosen)
+    tests = {test: each for test, each in tests.items() if test.rpartition("::")[2] in kept}
     inputs = sorted({encodable(path) for target, _ in tests.values() for path in target.build.inputs()})
     parent, files = Parent(pipes), {test: source for test, (_, source) in tests.items()}
     preloaded = ["truecycles"]  # none of it is the project's, so workers may be forked
     order = parent.ask(Collected(files, errors, None, preloaded, Loaded(libraries=inputs)))
     while isinstance(order, RunTest):
-        target, pacer, report = (
-            tests[order.test][0],
-            _MemoryPacer(root),
-            Finished(None, None, False, Loaded()),
-        )
+        target, pacer = tests[order.test][0], OrderPacer(parent, order, root)
+        report = Finished(None, None, False, Loaded())
         try:
             if order.count:
                 timing = measure_loop(target.job(0), Options(budget=_TIMING_FOR_COUNTS), None)
                 report.result = count_loop(target.address(), timing, functions=True)
             else:
-                report.result = measure_loop(
-                    target.job(brief.pair), Options(), pacer if order.memory else parent
-                )
+                report.result = measure_loop(target.job(brief.pair), Options(), pacer)
         except InputError as error:
             report.failure = encodable(str(error))
         report.memory = pacer.memory

@@ -1,18 +1,8 @@
-"""What such benchmarks are called, and which of them `-k` chooses."""
+"""What such benchmarks are called, and the patterns that choose among them."""
 
-import contextlib
-import fnmatch
-import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 
 from truecycles.errors import InputError
-
-_READINGS: list[Callable[[str, str], object]] = [
-    lambda pattern, name: pattern == name,
-    lambda pattern, name: pattern in name,
-    lambda pattern, name: fnmatch.fnmatchcase(name, pattern),
-    re.search,
-]
 
 
 def command_name(command: str) -> str:
@@ -34,13 +24,3 @@ def patterns_in(arguments: Sequence[str]) -> list[str]:
             )
         patterns += pattern.split(" or ")
     return patterns
-
-
-def chosen(names: Collection[str], patterns: Sequence[str]) -> set[str]:
-    """A pattern is a whole name, a part of one, a glob or a regular expression: the first that finds any."""
-    found = set() if patterns else set(names)
-    for pattern in patterns:
-        with contextlib.suppress(re.error):
-            matches = ([name for name in names if reading(pattern, name)] for reading in _READINGS)
-            found.update(next(filter(None, matches), ()))
-    return found

@@ -6,12 +6,13 @@ from typing import Any, NoReturn
 
 from truecycles.errors import InputError
 from truecycles.gate.messages import Brief, Collected, Finished, Loaded, Order, RunTest
+from truecycles.gate.suites.choosing import chosen
 from truecycles.gate.suites.programs.base import ProgramBenchmark, Skipped
 from truecycles.gate.suites.programs.commands import WholeCommand
 from truecycles.gate.suites.programs.google import Executable, GoogleBenchmark
 from truecycles.gate.suites.programs.host import Host
 from truecycles.gate.suites.programs.imports import Import
-from truecycles.gate.suites.programs.names import chosen, patterns_in
+from truecycles.gate.suites.programs.names import patterns_in
 from truecycles.results.labels import encodable
 from truecycles.runners.programs.launcher import TimedOut, open_launcher
 from truecycles.workers.child import main

@@ -17,22 +17,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
-import msgspec
-
 from truecycles import _core
 from truecycles.gate.messages import Brief, Collected, Finished, Loaded, Order, RunTest
-from truecycles.gate.sides.imports import OwnTree, watch_children
-from truecycles.gate.suites.memory import sample_memory
-from truecycles.gate.suites.programs.names import chosen
+from truecycles.gate.sides.imports import OwnTree
+from truecycles.gate.suites.choosing import chosen
+from truecycles.gate.suites.in_process import enter_tree, failure_message, newly_loaded
+from truecycles.gate.suites.pacers import OrderPacer
 from truecycles.gate.suites.pyperf.runner import ReportedTime, ScriptBenchmark, TimeFunction, stand_in
 from truecycles.gate.suites.pyperf.scripts import choose_scripts
 from truecycles.options import Options
-from truecycles.results.labels import encodable, plain
+from truecycles.results.labels import encodable
 from truecycles.results.storage import write_atomically
 from truecycles.runners.session import measure, with_targets
 from truecycles.runners.workers.counting import serve_counts
 from truecycles.sampling.heap import stir_heap
-from truecycles.stats.memory_gating import MemorySample
 from truecycles.targets.base import Target
 from truecycles.workers.child import main
 from truecycles.workers.protocol import Pipes, last_output
@@ -40,7 +38,6 @@ from truecycles.workers.serving import Parent
 
 T = TypeVar("T")
 
-_MESSAGE_LENGTH = 2000
 _AS_WORKER = ("--worker", "--loops=1", "--warmups=0")
 
 
@@ -86,7 +83,7 @@ class _Script:
         return None
 
     def loaded(self) -> Loaded:
-        loaded = msgspec.convert(plain(self._tree.news()), Loaded)
+        loaded = newly_loaded(self._tree)
         loaded.modules["__main__"] = encodable(str(self._file))
         return loaded
 
@@ -98,7 +95,7 @@ class _Script:
         if isinstance(error, SystemExit):
             sys.stdout.flush()
             text += last_output(Path(self._brief.log)).rpartition("\n")[2]
-        return encodable(text.replace(root, "").strip()[-_MESSAGE_LENGTH:])
+        return failure_message(text, self._tree)
 
     def _list(self) -> _Contents:
         names: list[str] = []
@@ -106,32 +103,21 @@ class _Script:
         return _Contents(names, error, self.loaded())
 
 
-class _Pacer:
-    """For one order."""
-
-    compares_values = False
-    memory: MemorySample | str | None = None
-
-    def __init__(self, parent: Parent, order: RunTest, root: str) -> None:
-        self._parent, self._order, self._root = parent, order, Path(root)
-
+class _Pacer(OrderPacer):
     def serve(self, contender: Any) -> None:
         if isinstance(contender.target, TimeFunction):
             contender.instrument = ReportedTime(contender.instrument)
-        if self._order.memory:
-            self.memory = sample_memory(contender, self._root)
-        else:
-            self._parent.serve(contender)
+        super().serve(contender)
 
     def take(self, benchmark: ScriptBenchmark) -> Finished:
         name, target, per, ignore = benchmark
         options, report = Options(per=per or 1, ignore=ignore), Finished(None, None, False, Loaded())
-        if isinstance(target, TimeFunction) and not self._order.count:
+        if isinstance(target, TimeFunction) and not self.order.count:
             # A counter would count what the function leaves untimed, too.
             options = Options(per=per or 1, batch=target.choose_loops(), cycles="estimated")
 
         def use(targets: list[Target]) -> None:
-            if self._order.count:
+            if self.order.count:
                 serve_counts(self._parent.ask, targets, options)
             else:
                 report.result = measure(targets, options, turns=self)[0].result
@@ -142,10 +128,7 @@ class _Pacer:
 
 
 def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
-    brief.enter()
-    tree = OwnTree(brief.root, brief.foreign, brief.environments)
-    tree.install(brief.python_path)
-    watch_children(tree, brief.children, brief.python_path)
+    tree = enter_tree(brief)
     choice, parent = choose_scripts(brief.arguments, Path(brief.folder)), Parent(pipes)
     collected, homes = Collected({}, {}, None, ["pyperf"], Loaded()), dict[str, tuple[_Script, str]]()
     for script in (_Script(*each, brief, tree) for each in choice.scripts.items()):
@@ -175,7 +158,7 @@ def _serve(parent: Parent, first: RunTest, homes: dict[str, tuple[_Script, str]]
         nonlocal order
         if isinstance(order, RunTest) and homes[order.test] == (script, name):
             try:
-                report = _Pacer(parent, order, root).take(benchmark)
+                report = _Pacer(parent, order, Path(root)).take(benchmark)
             except (Exception, SystemExit) as error:  # noqa: BLE001 (it is reported)
                 report = Finished(None, script.describe(error), False, Loaded())
             report.loaded = script.loaded()

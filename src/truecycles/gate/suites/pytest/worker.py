@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-import msgspec
 import pytest
 
 from truecycles import _core
-from truecycles.gate.messages import Brief, Collected, Finished, Loaded, Order, RunTest
-from truecycles.gate.sides.imports import OwnTree, watch_children
-from truecycles.gate.suites.memory import sample_memory
+from truecycles.gate.messages import Brief, Collected, Finished, Order, RunTest
+from truecycles.gate.sides.imports import OwnTree
+from truecycles.gate.suites.in_process import enter_tree, failure_message, newly_loaded
+from truecycles.gate.suites.pacers import OrderPacer
 from truecycles.gate.suites.pytest.link import (
     LINK,
     MEMORY_ONLY,
@@ -26,17 +26,15 @@ from truecycles.gate.suites.pytest.link import (
 )
 from truecycles.gate.suites.pytest.parameters import describe
 from truecycles.options import Options
-from truecycles.results.labels import encodable, plain
+from truecycles.results.labels import encodable
 from truecycles.results.records import Result
 from truecycles.runners.workers.counting import serve_counts
 from truecycles.sampling.heap import stir_heap
-from truecycles.stats.memory_gating import MemorySample
 from truecycles.targets.base import Target
 from truecycles.workers.child import main
 from truecycles.workers.protocol import Pipes
 from truecycles.workers.serving import Parent
 
-_MESSAGE_LENGTH = 2000
 _OVERRIDES = {
     "numprocesses": 0,
     "dist": "no",
@@ -60,8 +58,6 @@ class GateWorker:
         self._parent, self._brief, self._tree = parent, brief, tree
         self._root = Path(brief.root)
         self._link = GateLink(self, [])
-        self._samples_memory = self._counts = False
-        self._memory: MemorySample | str | None = None
         self._plugins: list[str] | None = None
         self._errors: dict[str, str] = {}
         self._reports: list[pytest.TestReport] = []
@@ -96,7 +92,7 @@ class GateWorker:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if report.failed:
-            self._errors[encodable(report.nodeid)] = self._describe(report)
+            self._errors[encodable(report.nodeid)] = failure_message(report.longreprtext, self._tree)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._reports.append(report)
@@ -111,27 +107,25 @@ class GateWorker:
         files = {test: self._relative(item.path) for test, item in items.items()}
         configuration = self._relative(path) if (path := session.config.inipath) else None
         values = {test: describe(it.callspec.params) for test, it in items.items() if hasattr(it, "callspec")}
-        collected = Collected(files, self._errors, configuration, self._plugins, self._loaded(), values)
+        collected = Collected(
+            files, self._errors, configuration, self._plugins, newly_loaded(self._tree), values
+        )
         collected.others = len(session.items) - len(items)
         order = self._parent.ask(collected)
         while isinstance(order, RunTest):
             item, following = items[order.test], items.get(order.following or "")
-            self._samples_memory, self._memory = order.memory, None
-            self._counts = order.count
+            self._pacer = OrderPacer(self._parent, order, self._root)
             item.config.hook.pytest_runtest_protocol(item=item, nextitem=following)
             order = self._parent.ask(self._outcome(item))
         return True
 
     def serve(self, contender: Any) -> None:
         """The fixture calls this with its target's track."""
-        if self._samples_memory:
-            self._memory = sample_memory(contender, self._root)
-        else:
-            self._parent.serve(contender)
+        self._pacer.serve(contender)
 
     def count(self, targets: Sequence[Target], options: Options) -> None:
         """The fixture calls this first. Under Callgrind there is no timing for the test to go on with."""
-        if self._counts:
+        if self._pacer.order.count:
             serve_counts(self._parent.ask, targets, options)
             pytest.skip("its calls were counted")
 
@@ -145,37 +139,30 @@ class GateWorker:
             packages = {"_pytest", *(name.partition(".")[0] for name in installed)}
             self._plugins = [name for name in sys.modules if name.partition(".")[0] in packages]
 
-    def _loaded(self) -> Loaded:
-        return msgspec.convert(plain(self._tree.news()), Loaded)
-
     def _outcome(self, item: pytest.Item) -> Finished:
         reports, self._reports = self._reports, []
         results = [record for record in self._link.records if isinstance(record, Result)]
         self._link.records.clear()
         return Finished(
             result=results[0] if results else None,
-            failure=next((self._describe(report) for report in reports if report.failed), None),
+            failure=next(
+                (failure_message(report.longreprtext, self._tree) for report in reports if report.failed),
+                None,
+            ),
             skipped=any(report.skipped for report in reports),
-            loaded=self._loaded(),
+            loaded=newly_loaded(self._tree),
             memory_only=item.stash.get(MEMORY_ONLY, False),
             wants_memory=wants_memory(item),
-            memory=self._memory,
+            memory=self._pacer.memory,
         )
 
     def _relative(self, path: Path) -> str:
         root = self._root
         return encodable((path.relative_to(root) if path.is_relative_to(root) else path).as_posix())
 
-    def _describe(self, report: pytest.TestReport | pytest.CollectReport) -> str:
-        text = report.longreprtext.replace(f"{self._root}{os.sep}", "")
-        return encodable(text[-_MESSAGE_LENGTH:])
-
 
 def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
-    brief.enter()
-    tree = OwnTree(brief.root, brief.foreign, brief.environments)
-    tree.install(brief.python_path)
-    watch_children(tree, brief.children, brief.python_path)
+    tree = enter_tree(brief)
     if not _core.under_valgrind():
         stir_heap()
     arguments = ["-p", "truecycles", "--truecycles", "--assert=plain", "--tb=short", "-qq", "--color=no"]
