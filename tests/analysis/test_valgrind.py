@@ -19,7 +19,9 @@ pytestmark = pytest.mark.skipif(
     bool(valgrind_missing()) or not shutil.which("cc"), reason="needs Valgrind and a C compiler"
 )
 
-STEP = {"x86_64": "1: dec %0; jnz 1b", "aarch64": "1: subs %0, %0, #1; b.ne 1b"}.get(platform.machine())
+BACK = {"x86_64": "sub $20, %0; jg 1b", "aarch64": "subs %0, %0, #20; b.gt 1b"}.get(platform.machine())
+STEP = f"1: .rept 38; nop; .endr; {BACK}"
+"""Twenty steps between branches, since a branch takes Callgrind far longer than another instruction."""
 SOURCE = f"""
 #include <stdlib.h>
 #include <sys/wait.h>
