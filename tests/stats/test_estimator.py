@@ -1,7 +1,9 @@
 """The ratio estimator on seeded series whose truth is known: its coverage, and its power."""
 
+import functools
 import random
 
+import numpy
 import pytest
 
 from truecycles.stats.intervals import mean_interval
@@ -11,19 +13,24 @@ from truecycles.stats.verdicts import judge
 ROUNDS, TRIES, MARGIN = 1000, 60, 0.01
 
 
+@functools.lru_cache(8 * TRIES)
+def draws(state, period, spread, rounds):
+    """A series' luck, and the generator's state after it. Cases that differ only in their costs share it."""
+    (noise := random.Random()).setstate(state)
+    phase, mean = noise.randrange(period), -(spread**2) / 2
+    luck = [
+        (noise.lognormvariate(mean, spread), noise.expovariate(1) * (noise.random() < 0.001))
+        for _ in range(rounds)
+    ]
+    return phase, *map(numpy.array, zip(*luck, strict=True)), noise.getstate()
+
+
 def series(noise, cost=1.0, *, rare=0.0, period=100, spread=0.01, steal=0.0, slowdown=None, rounds=ROUNDS):
     """`rare` is the share that one call of each `period` adds, and `steal` the size of the host's stalls."""
-    phase = noise.randrange(period)
-    return Amounts.of_calls(
-        [
-            cost
-            * (1 + rare * period * (call % period == phase))
-            * (slowdown[call] if slowdown else 1)
-            * noise.lognormvariate(-(spread**2) / 2, spread)
-            + steal * noise.expovariate(1) * (noise.random() < 0.001)
-            for call in range(rounds)
-        ]
-    )
+    phase, factors, stalls, state = draws(noise.getstate(), period, spread, rounds)
+    noise.setstate(state)
+    costs = cost * (1 + rare * period * (numpy.arange(rounds) % period == phase)) * (slowdown or 1)
+    return Amounts.of_calls((costs * factors + steal * stalls).tolist())
 
 
 def neighbour(noise):

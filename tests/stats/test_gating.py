@@ -6,8 +6,8 @@ import random
 from functools import partial
 
 import pytest
+import scipy
 from msgspec.structs import replace
-from scipy import stats
 
 import truecycles as tc
 from truecycles.records import Caveat
@@ -35,9 +35,9 @@ def test_a_verdict(ratio, low, high, verdict):
 def test_the_trimmed_interval_agrees_with_scipy(count):
     values = [random.Random(count + n).gauss(0, 1) for n in range(count)]
     centre, low, _ = trimmed_interval(values, 0.99)
-    assert centre == pytest.approx(stats.trim_mean(values, TRIMMED))
+    assert centre == pytest.approx(scipy.stats.trim_mean(values, TRIMMED))
     # Yuen's test against a constant at the interval's end is on the edge of significance.
-    test = stats.ttest_ind(values, [low] * count, equal_var=False, trim=TRIMMED)
+    test = scipy.stats.ttest_ind(values, [low] * count, equal_var=False, trim=TRIMMED)
     assert test.pvalue == pytest.approx(0.01)
 
 

@@ -2,9 +2,9 @@ import random
 
 import numpy
 import pytest
+import scipy
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import stats
 
 from truecycles import units
 from truecycles.results.records import Stat
@@ -19,14 +19,14 @@ values = st.lists(st.floats(0, 1e12), min_size=1, max_size=200)
 @seeded
 @given(st.floats(0.5, 0.9999), st.integers(1, 300))
 def test_student_t_agrees_with_scipy(confidence, degrees):
-    expected = stats.t.ppf((1 + confidence) / 2, degrees)
+    expected = scipy.stats.t.ppf((1 + confidence) / 2, degrees)
     assert intervals.student_t(confidence, degrees) == pytest.approx(expected, rel=1e-7)
 
 
 @pytest.mark.parametrize("count", range(1, 40))
 def test_the_sign_test_rank_is_the_tightest_that_covers(count):
     rank = intervals.sign_test_rank(count, 0.95)
-    assert stats.binom.cdf(rank - 1, count, 0.5) <= 0.025 < stats.binom.cdf(rank, count, 0.5)
+    assert scipy.stats.binom.cdf(rank - 1, count, 0.5) <= 0.025 < scipy.stats.binom.cdf(rank, count, 0.5)
 
 
 @seeded
@@ -47,7 +47,7 @@ def test_a_summary_is_in_order(data):
 @seeded
 @given(st.lists(st.integers(0, 10**6), min_size=2, max_size=30, unique=True))
 def test_the_spread_interval_agrees_with_scipy(data):
-    expected = stats.t.interval(0.95, len(data) - 1, numpy.mean(data), stats.sem(data))
+    expected = scipy.stats.t.interval(0.95, len(data) - 1, numpy.mean(data), scipy.stats.sem(data))
     assert intervals.spread_interval(numpy.mean(data), data)[1:] == pytest.approx(expected, abs=1e-3)
 
 
@@ -71,7 +71,7 @@ def test_the_line_agrees_with_numpy(errors):
     expected, covariance = numpy.polyfit(sizes, costs, 1, w=[1 / cost for cost in costs], cov=True)
     fitted = fit_line(sizes, [Stat(*[cost] * 6) for cost in costs])
     assert [estimate.value for estimate in fitted] == pytest.approx(expected)
-    halves = stats.t.ppf(0.975, 4) * numpy.sqrt(covariance.diagonal())
+    halves = scipy.stats.t.ppf(0.975, 4) * numpy.sqrt(covariance.diagonal())
     assert [estimate.high - estimate.value for estimate in fitted] == pytest.approx(halves, abs=1e-6)
 
 

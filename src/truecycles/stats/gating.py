@@ -59,6 +59,8 @@ class Evidence:
         self.pairs: list[tuple[Result, Result]] = []
         self.trials: list[Trial] = []
         self._floors: list[tuple[float, float]] = []
+        self._judgements: dict[tuple[Metric, float, float], Judgement] = {}
+        """Of the pairs so far."""
 
     def add(self, before: Result, after: Result, trial: Trial, samples: int = 1) -> None:
         """Of each result, only that many samples are kept."""
@@ -70,6 +72,7 @@ class Evidence:
             )
         self.pairs.append((thinned(before, samples), thinned(after, samples)))
         self.trials.append(trial)
+        self._judgements.clear()
         if after.test and after.test.threshold is not None:
             self.threshold = after.test.threshold
 
@@ -78,15 +81,17 @@ class Evidence:
         self.pairs += earlier.pairs
         self.trials += earlier.trials
         self._floors += earlier._floors
+        self._judgements.clear()
 
     def outlook(self, benchmarks: int) -> Outlook:
         """Each benchmark adds to the chance of a false alarm, so a regression needs a wider interval in a
         larger suite. A pass does not, since a job passes only if all do."""
         if self.metric == "instructions":  # they are counted afterwards, and need one timing
             return Outlook(self.find(_ERROR))
-        wide, narrow = (self.find(_ERROR / _LOOKS / among) for among in (benchmarks, 1))
+        errors = _ERROR / _LOOKS / benchmarks, _ERROR / _LOOKS
+        wide, narrow = map(self._without_costs, errors)
         passes = wide.verdict == "inconclusive" and narrow.verdict == "pass"
-        finding = replace(narrow, improved=False) if passes else wide
+        finding = self._with_costs(replace(narrow, improved=False) if passes else wide, errors[passes])
         if (count := finding.pairs) < FEWEST_PAIRS:
             return Outlook(finding, FEWEST_PAIRS - count, owed=True)
         wanted = 0.0
@@ -109,7 +114,7 @@ class Evidence:
 
     def pairs_to_decide(self, luck: float) -> float:
         """How many more it takes, if the truth lies `luck` standard errors further from the threshold."""
-        ratio, count = self._judge(self.metric, _ERROR).ratio, len(self._observations(self.metric))
+        ratio, count = self._judge(self.metric, _ERROR).ratio, sum(map(bool, trusted(self.trials)))
         if not (ratio and 0 < ratio.error < math.inf):
             return 1
         distance = abs(math.log(ratio.value / (1 + self.threshold))) / ratio.error + luck
@@ -117,13 +122,7 @@ class Evidence:
 
     def find(self, error: float) -> Finding:
         """With intervals that miss by that chance."""
-        finding = self._later_calls(error)
-        codes = {w.code for side in zip(*self.pairs, strict=True) for w in _usual_warnings(side)}
-        if self.metric == "instructions" or not codes & _WORK_DONE_ONCE:
-            return finding
-        if (first := self.first_calls(error)) and first.verdict == "regression":
-            finding = replace(finding, verdict="regression", improved=False)
-        return replace(finding, first_call=first)
+        return self._with_costs(self._without_costs(error), error)
 
     def comparison(self, finding: Finding) -> Comparison:
         """The pairs as a record, in which the candidate keeps the benchmark's name. Its change is in time."""
@@ -160,17 +159,23 @@ class Evidence:
         value, low, high = ratio[:3]
         return FirstCalls(verdict=found, ratio=value, low=low, high=high, before=before, after=after)
 
+    def _without_costs(self, error: float) -> Finding:
+        finding = self._later_calls(error)
+        codes = {w.code for side in zip(*self.pairs, strict=True) for w in _usual_warnings(side)}
+        if self.metric == "instructions" or not codes & _WORK_DONE_ONCE:
+            return finding
+        if (first := self.first_calls(error)) and first.verdict == "regression":
+            finding = replace(finding, verdict="regression", improved=False)
+        return replace(finding, first_call=first)
+
     def _later_calls(self, error: float) -> Finding:
         trials = [trial for trial in trusted(self.trials) if trial]
-        before, after = self._costs(error)
         finding = Finding(
             name=self.name,
             verdict="inconclusive",
             threshold=self.threshold,
             pairs=len(trials),
             pairing=usual_method(trials),
-            before=before,
-            after=after,
             warnings=_usual_warnings([after for _, after in self.pairs]),
         )
         if self.metric == "instructions":
@@ -193,10 +198,13 @@ class Evidence:
         )
 
     def _judge(self, metric: Metric, error: float) -> Judgement:
-        floors = [median(side) for side in zip(*self._floors, strict=True)]
-        if metric == "cycles":
-            floors = [floor * (self.pairs[0][0].hz or 0) for floor in floors]
-        return judge(self._observations(metric), max(self.threshold, MOST_HIDDEN / 2), 1 - error, floors)
+        margin = max(self.threshold, MOST_HIDDEN / 2)
+        if (key := (metric, error, margin)) not in self._judgements:
+            floors = [median(side) for side in zip(*self._floors, strict=True)]
+            if metric == "cycles":
+                floors = [floor * (self.pairs[0][0].hz or 0) for floor in floors]
+            self._judgements[key] = judge(self._observations(metric), margin, 1 - error, floors)
+        return self._judgements[key]
 
     def _observations(self, metric: Metric) -> list[Block]:
         counted = [
@@ -212,7 +220,7 @@ class Evidence:
         before, after = pool_sides([*zip(*self.pairs, strict=True)])
         return before, at_ratio(before, after, ratio)
 
-    def _costs(self, error: float) -> tuple[Cost, Cost]:
+    def _with_costs(self, finding: Finding, error: float) -> Finding:
         timed = self._judge("time", error).ratio
         before, after = map(cost_of, self._results(timed and timed.value))
         if self.metric == "cycles" and before.all_cycles and after.all_cycles:
@@ -221,7 +229,7 @@ class Evidence:
             after = replace(
                 after, cycles=after.cycles and after.cycles * factor, all_cycles=after.all_cycles * factor
             )
-        return before, after
+        return replace(finding, before=before, after=after)
 
 
 def by_instructions(finding: Finding, counted: Sequence[Result]) -> Finding:

@@ -100,7 +100,8 @@ def trimmed_interval(observations: Sequence[float], confidence: float = 0.95) ->
 def trimmed_shares(observations: Sequence[float]) -> list[float]:
     """Each observation's share in the error of the trimmed mean."""
     count, inner = len(observations), _inner(observations)
-    winsorized = [min(max(value, inner[0]), inner[-1]) for value in observations]
+    low, high = inner[0], inner[-1]
+    winsorized = [low if value < low else high if value > high else value for value in observations]
     mean, scale = fmean(winsorized), math.sqrt((count - 1) / (count * len(inner) * (len(inner) - 1)))
     return [(value - mean) * scale for value in winsorized]
 
@@ -154,7 +155,7 @@ def _inner(observations: Sequence[float]) -> list[float]:
 
 def _variance(values: Sequence[float]) -> float:
     mean = fmean(values)
-    return math.fsum((value - mean) ** 2 for value in values) / (len(values) - 1)
+    return math.fsum([(value - mean) ** 2 for value in values]) / (len(values) - 1)
 
 
 def _within(angle: float, degrees: int) -> float:

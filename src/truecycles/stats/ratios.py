@@ -7,7 +7,7 @@ as the rare costs that they leave room for.
 
 import math
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate, compress
 from statistics import fmean, median
 from typing import NamedTuple
@@ -85,9 +85,12 @@ class Amounts(NamedTuple):
 
 def for_ratios(series: Sequence[Amounts], idle: Sequence[bool] | None) -> list[Amounts]:
     """The idle rounds, unless the rest have the same typical ratios: more rounds show a rare cost sooner."""
-    kinds = [[at for at, own in enumerate(idle or ()) if own == kind] for kind in (True, False)]
-    for candidate in series[1:] if all(kinds) else ():
-        alone, shared = (block(series[0], candidate, pairs).typical for pairs in kinds)
+    kinds = [[own == kind for own in idle or ()] for kind in (True, False)]
+    for candidate in series[1:] if all(map(any, kinds)) else ():
+        alone, shared = (
+            _typical_log(compress(series[0].typical, kind), compress(candidate.typical, kind))
+            for kind in kinds
+        )
         if alone is None or shared is None or abs(alone - shared) > _ALIKE_WHEN_SHARED:
             chosen = [each.in_rounds(idle) for each in series]
             # One that costs nothing keeps every round, and then so must its rivals.
@@ -115,18 +118,17 @@ class Ratio(NamedTuple):
     """The standard error of the logarithm."""
 
 
-def block(before: Amounts, after: Amounts, pairs: Sequence[int] | None = None) -> Block:
-    """Of these pairs, or of all."""
-    pairs = pairs or range(len(before.totals))
-    typical = ((before.typical[i], after.typical[i]) for i in pairs)
-    logs = [math.log(new / old) for old, new in typical if old > 0 and new > 0]
-    columns = before.totals, before.calls, after.totals, after.calls
-    old, old_calls, new, new_calls = (math.fsum(column[i] for i in pairs) for column in columns)
-    return Block(old, old_calls, new, new_calls, median(logs) if logs else None)
-
-
 def blocks(before: Amounts, after: Amounts) -> list[Block]:
-    return [block(before, after, pairs) for pairs in blocks_of(range(len(before.totals)))]
+    columns = (blocks_of(column[: len(before.totals)]) for column in (*before, *after))
+    return [
+        Block(*map(math.fsum, (old, old_calls, new, new_calls)), _typical_log(old_typical, new_typical))
+        for old, old_calls, old_typical, new, new_calls, new_typical in zip(*columns, strict=True)
+    ]
+
+
+def _typical_log(before: Iterable[float], after: Iterable[float]) -> float | None:
+    logs = [math.log(new / old) for old, new in zip(before, after, strict=True) if old > 0 and new > 0]
+    return median(logs) if logs else None
 
 
 def estimate_ratio(observed: Sequence[Block], confidence: float, margin: float) -> Ratio | None:

@@ -88,8 +88,8 @@ def skews(trials: Sequence[Trial], side: int) -> list[float]:
 
 
 def _both_logs(trials: Sequence[Trial], side: int) -> list[tuple[float, float]]:
-    both = (trial for trial in trials if trial.method != "long turns")
-    logs = ((trial.costs.log_ratio(side), trial.alone and trial.alone.log_ratio(side)) for trial in both)
+    both = ((trial.costs, trial.alone) for trial in trials if trial.alone and trial.method != "long turns")
+    logs = ((paired.log_ratio(side), alone.log_ratio(side)) for paired, alone in both)
     return [(paired, alone) for paired, alone in logs if paired is not None and alone is not None]
 
 
