@@ -15,6 +15,7 @@ STEP = 8
 """Turns grow by at most this much at a time, since each step costs precision."""
 SPECIALISED_CALLS = 10
 """The interpreter specialises moved code within this many calls."""
+_COMPILING_SECONDS = 30e-3
 _LONE_LEAD_SECONDS = 150e-6
 """With no rival, starting cold costs about 2 µs, which a longer batch absorbs."""
 
@@ -74,6 +75,12 @@ class TurnPlan:
         """Turns whose lead leaves moved code specialised, if there is time for that many calls."""
         calls = [max(count, SPECIALISED_CALLS) for count in self.calls]
         return (calls if self.fits(calls, LONGER * FEWEST_ROUNDS) else self.calls) if self.leads else None
+
+    def spare_calls(self) -> list[int]:
+        """For a JIT to compile moved code. Like rivals get the same, or only one might be compiled."""
+        return _alike(
+            [math.ceil(_COMPILING_SECONDS / (p.quickest or p.mean)) for p in self.paces], self.paces
+        )
 
 
 def _alike(calls: list[int], paces: Sequence[Pace]) -> list[int]:

@@ -129,7 +129,7 @@ class Sampler:
         )
         self._moves = None if aligned or schedule.bare else plan.moves()
         self._checks = plan.checks() if schedule.checked and not aligned else None
-        self._rounds = self._since_move = 0
+        self._rounds = self._since_move = self._layouts = 0
         self._began = self._moved = self._now()
         self._plan_check()
         self._sides = [Side(pace) for pace in self.paces]
@@ -148,8 +148,7 @@ class Sampler:
             if self._realigned(laps):
                 self._start()
             if self._moves and self._move_is_due(self._moves):
-                self._round([Turn(calls, lead=True, aside=True, move=True) for calls in self._moves])
-                self._since_move, self._moved = 0, self._now()
+                self._move(self._moves)
             due = self._rounds >= self._next_check
             if self._checks and due and self._plan.fits(self._checks, 1, room=self._left()):
                 self._check(self._checks)
@@ -168,8 +167,15 @@ class Sampler:
         """A target's own threads may be what shares its core."""
         return bool(self._goes_on and not self.paces[0].threaded and self._goes_on(elapsed))
 
+    def _move(self, moves: Sequence[int]) -> None:
+        sizes = zip(moves, self._plan.spare_calls(), strict=True)
+        self._round([Turn(calls, lead=True, aside=True, move=True, spare=spare) for calls, spare in sizes])
+        self._since_move, self._moved, self._layouts = 0, self._now(), self._layouts + 1
+
     def _move_is_due(self, moves: Sequence[int]) -> bool:
         """So that each block sees more than one layout, with at most half of the calls spent on moving."""
+        if self.paces[0].jitted and not self._layouts:
+            return True  # the warm-ups may have left only some compiled
         overdue = self._now() - self._moved > min(self._schedule.looks[0], LOOKS[0]) / LAYOUTS
         stayed = self._since_move >= sum(moves) / sum(self._plan.calls)
         return overdue and stayed
@@ -280,6 +286,8 @@ class Sampler:
         sides = self._sides
         if self._disturbed:
             return True
+        if self._moves and self.paces[0].jitted and self._schedule.rivals and self._layouts < BLOCKS:
+            return False  # moves are slow, and blocks that share a layout share its luck
         unchecked = len(sides[0].checks) < FEWEST_CHECKS
         if self._checks and (unchecked or self._checks_differ(0.8, TURNS_MAY_COST / 2, ratios_only=late)):
             return False

@@ -44,8 +44,8 @@ _BATCHES_PER_EMPTY = 16
 _THREADED_SHARE = 0.1
 _COMPILED_CALLS = 8400
 """CPython's JIT compiles a loop after about 4,000 turns, and a branch out of it after as many more."""
-_COMPILING_SECONDS = (3e-3, 30e-3)
-"""For a call that is too slow to make that many, and has only its inner loops compiled; and for others."""
+_INNER_LOOPS_SHARE = 0.1
+"""Of the calls that can be spared, if those are too few to compile the loop around them."""
 _ONE_COMPILATION_SECONDS = 1e-3
 _INTERPRETED = 3
 """Times slower than compiled, at most."""
@@ -94,7 +94,7 @@ class Track:
         self.options, self._around_first, self._keep_last = options, around_first, keep_last
         self._call_ticks = float("inf")
         self._rare = 0.0
-        """Ticks in batches that stood out while moved code was compiled. Once they matter, all count."""
+        """Ticks in batches that stood out while moved code was compiled. """
         self.making_seconds = 0.0
         """For the input of one call."""
         self._shuffler = random.Random()  # our own, since the target may use the shared one
@@ -105,6 +105,11 @@ class Track:
     @property
     def samples(self) -> list[Sample]:
         return self._kept.entries
+
+    @property
+    def compiled_late(self) -> bool:
+        """Whether a JIT may have compiled it only after its first warm-up."""
+        return self.target.is_jitted() and sum(calls for calls, _ in self.stretches[0]) < 2 * _COMPILED_CALLS
 
     def forget(self) -> None:
         self._kept: Thinned[Sample] = Thinned()
@@ -168,6 +173,7 @@ class Track:
             fixed=options.batch is not None,
             per=float(options.per),
             queues=self.target.shortest_batch > 0,
+            jitted=self.target.is_jitted(),
             threaded=self._threaded(sum(r.others_ns for r in recent), sum(r.ticks for r in recent)),
         )
 
@@ -231,15 +237,10 @@ class Track:
         return whole
 
     def _take(self, turn: Turn) -> Lap:
-        tick_hz, full = self.instrument.tick_hz, collections()[-1]
+        full = collections()[-1]
         size = min(turn.calls, self.options.batch or self._largest_batch())
         batches = round(turn.calls / size)
-        rare, spent = None, self.calls * self._call_ticks
-        if turn.move:
-            stir_heap()
-            self.target.relocate(self._call_ticks / tick_hz, turn.calls < SPECIALISED_CALLS)
-            if self.target.is_jitted() and not (turn.uneven or self._rare > RARE_COSTS_MATTER * spent):
-                rare = self._compile(size)
+        rare = self._move(turn, size) if turn.move else []
         lead, ready, lead_size = None, None, size + (self._shuffler.random() < ODD_LEADS)
         until = turn.until
         if turn.lead:
@@ -261,10 +262,10 @@ class Track:
         collected = collections()[-1] > full
         if turn.check:
             sample.totals = self._like_turns(sample, rare=turn.uneven or collected)
-        if rare:
-            self._rare += rare.cost
-            rare.add(sample.totals)
-            sample.totals = rare
+        for each in rare:
+            self._rare += each.cost
+            each.add(sample.totals)
+            sample.totals = each
         lap = self._lap(sample, batch)
         lap.aligned, lap.collected = aligned, collected
         if not turn.aside:
@@ -278,22 +279,30 @@ class Track:
         self._kept.add(sample, aside=turn.aside)
         return lap
 
-    def _compile(self, size: int) -> Totals | None:
+    def _move(self, turn: Turn, size: int) -> list[Totals]:
+        """Under a JIT, code stays put while rare costs matter, since every call must then count."""
+        jitted = self.target.is_jitted()
+        if jitted and (turn.uneven or self._rare > RARE_COSTS_MATTER * self.calls * self._call_ticks):
+            return []
+        stir_heap()
+        self.target.relocate(self.call_seconds, turn.calls < SPECIALISED_CALLS)
+        share = 1 if turn.spare > _COMPILED_CALLS / 2 else _INNER_LOOPS_SHARE
+        return self._compile(size, min(share * turn.spare, _COMPILED_CALLS)) if jitted else []
+
+    def _compile(self, size: int, calls: float) -> list[Totals]:
         """Calls that count for nothing: the move made the JIT compile again, which a plain loop would not.
 
-        Returns a batch that is too slow for that to explain, and so must count.
+        Returns the batches that are too slow for that to explain, and so must count.
         """
         for _ in range(2):
             self._read_empty(_COMPILED_CALLS // 2)
-        instrument, empty = self.instrument, self._empty(size)
-        quick = _COMPILED_CALLS * self.call_seconds < _COMPILING_SECONDS[1]
-        more = self._shuffler.uniform(1, 1.5)  # or these calls could keep in step with a rare cost
-        end, last = instrument.now() + more * _COMPILING_SECONDS[quick], self.calls + more * _COMPILED_CALLS
-        most = _INTERPRETED * size * self._call_ticks + _ONE_COMPILATION_SECONDS * instrument.tick_hz
-        while self.calls < last and instrument.now() < end:
+        empty, rare = self._empty(size), []
+        last = self.calls + calls * self._shuffler.uniform(1, 1.5)  # out of step with any rare cost
+        most = _INTERPRETED * size * self._call_ticks + _ONE_COMPILATION_SECONDS * self.instrument.tick_hz
+        while self.calls < last:
             if (batch := self._totals(self._read(self._prepare(size))[1], empty, size, 1)).cost > most:
-                return batch
-        return None
+                rare.append(batch)
+        return rare
 
     def _like_turns(self, stretch: Sample, *, rare: bool) -> Totals:
         """A stretch's calls count as those of the turns before it did, unless it may hold a rare cost."""

@@ -28,6 +28,8 @@ class Pace(Struct, tag=True):
     per: float = 1
     queues: bool = False
     """Whether it gives work to a device, and may spin while it waits for that."""
+    jitted: bool = False
+    """Whether a JIT must compile it again after each move."""
 
 
 class Alignment(Struct, gc=False):
@@ -49,6 +51,8 @@ class Turn(Struct, tag=True, gc=False):
     """Whether it is a long stretch, which has no close partner to cancel its noise."""
     move: bool = False
     """Whether the code moves to a new address first."""
+    spare: int = 0
+    """The calls that a JIT may then be given to compile it."""
     after_rival: bool = False
     uneven: bool = False
     """Whether rare costs have been seen, which a long lead could hide."""

@@ -81,6 +81,8 @@ def _stepped(track: Track) -> bool:
         )
 
     step = level(after) - level(alone)
+    if step < 0 and track.compiled_late:
+        return False
     trend = level(alone[len(alone) // 2 :]) - level(alone[: len(alone) // 2])
     faults = [median(r.faults / calls for calls, r in batches) for batches in (alone, after)]
     sign, seconds = math.copysign(1, step), math.exp(level(alone)) / track.instrument.tick_hz
