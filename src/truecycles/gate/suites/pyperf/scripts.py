@@ -1,8 +1,11 @@
 """Which arguments are pyperf scripts. They are told by their text, since importing a file runs it."""
 
+import glob
 import os
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatch
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +14,9 @@ from truecycles.gate.suites.pytest.asv import defines_benchmarks
 
 _IMPORT = re.compile(rb"\b(?:import [\w, ]*|from )pyperf\b")
 _BENCH = re.compile(rb"\.bench_(?:func|time_func|async_func|command)\(")
+_EXCLUSIONS = ("--ignore", "--ignore-glob", "--deselect")
+_VALUED = (*_EXCLUSIONS, "-p", "-c", "--config-file", "-m", "-o", "--override-ini")
+"""pytest's options whose value may look like a script, or be a folder's name."""
 
 
 class ScriptChoice(NamedTuple):
@@ -19,17 +25,26 @@ class ScriptChoice(NamedTuple):
     patterns: list[str]
     others: list[Path]
     """The files of pytest's or asv's benchmarks that were named too."""
+    named: set[Path]
+    """The files and folders themselves."""
 
 
 def choose_scripts(words: Sequence[str], folder: Path) -> ScriptChoice:
     """A word that is no Python file, folder or `-k` is an argument of the scripts just before it."""
-    choice, latest, rest = ScriptChoice({}, [], []), list[str](), iter(words)
+    choice, latest = ScriptChoice({}, [], [], set()), list[str]()
+    chosen, ignored = _without_exclusions(words, folder)
+    rest = iter(chosen)
     for word in rest:
         if word == "-k":
             choice.patterns.extend(next(rest, "").split(" or "))
+        elif word in _VALUED:
+            latest += [word, *islice(rest, 1)]
         elif not word.startswith("-") and (word.endswith(".py") or _is_folder(folder / word, latest)):
             latest, path = [], folder / word
+            choice.named.add(path)
             for file in sorted(path.rglob("*.py")) if path.is_dir() else filter(Path.is_file, [path]):
+                if file != path and any(_is_within(file, pattern) for pattern in ignored):
+                    continue
                 if is_script(file):
                     choice.scripts[file] = latest
                 elif file == path or _has_other_benchmarks(file):
@@ -37,6 +52,26 @@ def choose_scripts(words: Sequence[str], folder: Path) -> ScriptChoice:
         else:
             latest.append(word)
     return choice
+
+
+def _without_exclusions(words: Sequence[str], folder: Path) -> tuple[list[str], list[str]]:
+    """Also the patterns of what they exclude. An option that names nothing may be a script's own."""
+    kept, patterns, rest = list[str](), list[str](), iter(words)
+    for word in rest:
+        option, joined, value = word.partition("=")
+        given = [word, *islice(rest, option in _EXCLUSIONS and not joined)]
+        path = os.path.abspath(folder / (value if joined else given[-1]))
+        if option == "--ignore-glob":
+            patterns.append(path)
+        elif option in _EXCLUSIONS and os.path.exists(path):
+            patterns.append(glob.escape(path))
+        else:
+            kept += given
+    return kept, patterns
+
+
+def _is_within(file: Path, pattern: str) -> bool:
+    return any(fnmatch(os.path.abspath(path), pattern) for path in (file, *file.parents))
 
 
 def is_script(file: Path) -> bool:

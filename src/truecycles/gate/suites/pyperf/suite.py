@@ -37,8 +37,7 @@ class PyperfSuite(BenchmarkSuite):
 
     def claims(self) -> bool:
         """A folder that has other benchmarks too is pytest's."""
-        named = {self.folder / word for word in self.request.arguments}
-        scripts, _, others = self._choice
+        scripts, _, others, named = self._choice
         return bool(scripts) and not self.request.tests and (not others or not named.isdisjoint(scripts))
 
     def check_arguments(self) -> None:
