@@ -4,9 +4,12 @@
  * free the two look alike. Here realloc(NULL) becomes malloc.
  *
  * memray does not see mremap. Here it is followed by two calls of munmap, which memray records and the kernel refuses:
- * for the old address plus 16, and for the new one plus 32.
+ * for the old address plus 16, and for the new one plus 32. A trace with stacks has none for munmap, and memray adds it
+ * up itself, so there a block grows by moving onto a new mapping.
  */
 #include "core.h"
+
+static int has_stacks;
 
 #ifndef _WIN32
 #include <dlfcn.h>
@@ -67,12 +70,30 @@ static int has_plain_mremap; /* and not another library's, or a stub of the prog
 /* This library's own imports stay as memray has made them. */
 static void *plain_realloc(void *block, size_t size) { return block ? realloc(block, size) : malloc(size); }
 
+/* Each munmap is one that the kernel refuses. */
+static void *mremap_as_mmap(char *start, size_t size, size_t new_size, int flags, void *wanted)
+{
+    if (new_size > size && size && flags == MREMAP_MAYMOVE) {
+        munmap(start + 1, size - 1);
+        void *room = mmap(NULL, new_size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (room != MAP_FAILED && mremap(start, size, new_size, flags | MREMAP_FIXED, room) == room)
+            return room;
+        if (room != MAP_FAILED)
+            munmap(room, new_size);
+    } else if (new_size < size) {
+        munmap((char *)((uintptr_t)(start + new_size) | 1), size - new_size - 1);
+    }
+    return mremap(start, size, new_size, flags, wanted);
+}
+
 static void *told_mremap(void *start, size_t size, size_t new_size, int flags, ...)
 {
     va_list more;
     va_start(more, flags);
     void *wanted = flags & ~MREMAP_MAYMOVE ? va_arg(more, void *) : NULL;
     va_end(more);
+    if (has_stacks)
+        return mremap_as_mmap(start, size, new_size, flags, wanted);
     char *moved = mremap(start, size, new_size, flags, wanted);
     if (moved != MAP_FAILED && size) {
         int saved = errno;
@@ -130,20 +151,22 @@ static void wrap_libraries(int on)
 static void wrap_libraries(int TC_UNUSED(on)) {}
 #endif
 
-static PyObject *py_show_resizes(PyObject *TC_UNUSED(module), PyObject *on)
+static PyObject *py_show_resizes(PyObject *TC_UNUSED(module), PyObject *arguments)
 {
-#ifdef _WIN32
-    (void)on;
-#else
-    wrap_python(on == Py_True);
-    wrap_libraries(on == Py_True);
+    int on;
+    if (!PyArg_ParseTuple(arguments, "pp", &on, &has_stacks))
+        return NULL;
+#ifndef _WIN32
+    wrap_python(on);
+    wrap_libraries(on);
 #endif
     Py_RETURN_NONE;
 }
 
 static PyMethodDef functions[] = {
-    {"show_resizes", py_show_resizes, METH_O,
-     "show_resizes(on, /)\n--\n\nInside a trace by memray, keep realloc(NULL) apart from resizes, and add mremap."},
+    {"show_resizes", py_show_resizes, METH_VARARGS,
+     "show_resizes(on, stacks, /)\n--\n\n"
+     "Inside a trace by memray, keep realloc(NULL) apart from resizes, and add mremap."},
     {NULL, NULL, 0, NULL},
 };
 

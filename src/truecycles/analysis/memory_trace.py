@@ -39,7 +39,7 @@ def traced(work: Callable[[], object], *, stacks: bool) -> Iterator[Any]:
     """A reader of the allocations that `work` made, in every thread.
 
     Following stacks makes the interpreter allocate a frame object for each call, which would be counted.
-    Without them, the trace tells resizes as resizes.c describes.
+    The trace tells resizes as resizes.c describes.
     """
     try:
         import memray
@@ -58,11 +58,11 @@ def traced(work: Callable[[], object], *, stacks: bool) -> Iterator[Any]:
                 if not stacks:
                     sys.setprofile(None)
                     threading.setprofile(None)
-                _core.show_resizes(not stacks)
+                _core.show_resizes(True, stacks)
                 try:
                     work()
                 finally:
-                    _core.show_resizes(False)
+                    _core.show_resizes(False, stacks)
         except (RuntimeError, OSError) as error:
             if began:
                 raise
