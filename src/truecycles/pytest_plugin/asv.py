@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 _EACH = "For a setup before every call, set `number = 1` or leave out --truecycles-setup-once."
 _NO_SETUP = "Restore the input in a `setup`, which runs before every call."
+_FINDER = pytest.StashKey["AsvFinder"]()
 _CACHES = pytest.StashKey[dict[object, tuple[Path, bytes]]]()
 
 
@@ -35,6 +36,7 @@ class AsvFinder:
         self.named = [(start / argument.partition("::")[0]).resolve() for argument in given]
         self._projects = {start.resolve(), config.rootpath.resolve()}
         self._suites_of = functools.cache(self._read)
+        config.stash[_FINDER] = self
         self.unread: dict[str, str] = {}
         """By folder, what is wrong with its configuration. That must not stop the ordinary tests."""
 
@@ -45,8 +47,8 @@ class AsvFinder:
         folders = [named for named in self.named if named in path.parents and named not in self._projects]
         if path not in self.named and not folders:
             return False
-        if any(suite in path.parents for home in path.parents for suite in self._suites_of(home)):
-            return True
+        if found := self.suite_of(path):
+            return asv_suites.belongs_to(found[1], path)
         if any(map(path.match, self._config.getini("python_files"))):
             return False
         asked = any("bench" in folder.name.lower() for folder in folders) or (
@@ -54,10 +56,18 @@ class AsvFinder:
         )
         return asked and asv_suites.defines_benchmarks(path)
 
+    def suite_of(self, path: Path) -> tuple[Path, Path] | None:
+        """The folder of the configuration that covers this file, and that of its suite."""
+        pairs = ((home, suite) for home in path.parents for suite in self._suites_of(home))
+        return next((pair for pair in pairs if pair[1] in path.parents), None)
+
     def configured(self, session: pytest.Session) -> list[pytest.Item]:
         """The suites of the asv.conf.json files in the project's folder and directly below it."""
         homes = {home for top in self._projects for home in [top, *top.glob("[!.]*/")]}
-        files = {path for home in homes for suite in self._suites_of(home) for path in suite.rglob("*.py")}
+        suites = {suite for home in homes for suite in self._suites_of(home)}
+        files = {
+            path for suite in suites for path in suite.rglob("*.py") if asv_suites.belongs_to(suite, path)
+        }
         if self.unread and not files:
             raise pytest.UsageError(*map(printable, self.unread.values()))
         nodes = [AsvFile.from_parent(session, path=p) for p in sorted(files) if p.name != "conftest.py"]
@@ -73,7 +83,9 @@ class AsvFinder:
 
 class AsvFile(pytest.Module):
     def collect(self) -> Iterator[pytest.Item | pytest.Collector]:
-        for owner, found in groupby(list(asv_suites.benchmarks_in(self.obj)), lambda each: each.owner):
+        with _under_asv(self):
+            benchmarks = list(asv_suites.benchmarks_in(self.obj))
+        for owner, found in groupby(benchmarks, lambda each: each.owner):
             if owner:
                 name = next(name for name, value in vars(self.obj).items() if value is owner)
                 yield AsvClass.from_parent(self, name=name, found=list(dict.fromkeys(found)))
@@ -88,6 +100,16 @@ class AsvClass(pytest.Collector):
 
     def collect(self) -> list[pytest.Item]:
         return [item for each in self._found for item in _items(self, each)]
+
+
+@contextlib.contextmanager
+def _under_asv(node: pytest.Collector | pytest.Item) -> Iterator[None]:
+    """Benchmarks run in a temporary folder, and find their data by `ASV_CONF_DIR`."""
+    found = node.config.stash[_FINDER].suite_of(node.path.resolve())
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ASV", "true")
+        patch.setenv("ASV_CONF_DIR", str(found[0] if found else node.config.rootpath))
+        yield
 
 
 def _items(parent: pytest.Collector, found: AsvBenchmark) -> Iterator[pytest.Item]:
@@ -115,12 +137,13 @@ def _test(found: AsvBenchmark, label: str, params: dict[str, Any]) -> Any:
             benchmark.param, benchmark.params = label, params
         call, arguments = found.bound(), tuple(params.values())
         try:
-            folder, cache = _cache(found, request.config, tmp_path_factory)
-            arguments = arguments if cache is None else (cache, *arguments)
-            with contextlib.chdir(folder):
-                _measure(benchmark, call, arguments, found.kind, request.config)
+            with _under_asv(request.node):
+                folder, cache = _cache(found, request.config, tmp_path_factory)
+                arguments = arguments if cache is None else (cache, *arguments)
+                with contextlib.chdir(folder):
+                    _measure(benchmark, call, arguments, found.kind, request.config)
         except NotImplementedError as error:
-            if not (isinstance(error, _Skipped) or type(error).__name__ == "SkipNotImplemented"):
+            if {kind.__name__ for kind in type(error).__mro__}.isdisjoint(["_Skipped", "SkipNotImplemented"]):
                 raise
             pytest.skip(f"the suite skips it: {error}".removesuffix(": "))
 
@@ -132,14 +155,15 @@ class _Skipped(NotImplementedError):
 
 
 def _cache(found: AsvBenchmark, config: pytest.Config, folders: pytest.TempPathFactory) -> tuple[Path, Any]:
-    """The folder that `setup_cache` ran in, and a copy of what it returned."""
+    """The folder that `setup_cache` ran in, and a copy of what it returned. With none, a new folder."""
     call, caches = found.bound(), config.stash.setdefault(_CACHES, {})
-    maker = call.setting("setup_cache")
+    if not call.setting("setup_cache"):
+        return folders.mktemp("asv"), None
     if (key := call.cache_key()) not in caches:
         folder = folders.mktemp("asv")
         try:
             with contextlib.chdir(folder):
-                caches[key] = folder, pickle.dumps(call.make_cache() if maker else None)
+                caches[key] = folder, pickle.dumps(call.make_cache())
         except NotImplementedError as error:
             raise _Skipped(error) from None
     return caches[key][0], pickle.loads(caches[key][1])

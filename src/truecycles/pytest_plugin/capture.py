@@ -11,6 +11,7 @@ import os
 import shutil
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
@@ -54,6 +55,8 @@ class Uncaptured:
             if not self._caplog:
                 stack.enter_context(_without_handlers())
             stack.enter_context(self._showing_warnings())
+            stack.enter_context(_reporting_once(sys, "unraisablehook"))
+            stack.enter_context(_reporting_once(threading, "excepthook"))
             stack.enter_context(self._released)
             stack.callback(first_call_context.reset, first_call_context.set(self._first_call))
             self._release()
@@ -162,6 +165,24 @@ def _without_handlers() -> Iterator[None]:
             root.setLevel(level)
         for logger, handler in pytests:
             logger.addHandler(handler)
+
+
+@contextmanager
+def _reporting_once(module: object, name: str) -> Iterator[None]:
+    """For exceptions that nothing can catch. pytest keeps the first of each type, and Python prints the rest."""
+    hook, original, seen = getattr(module, name), getattr(module, f"__{name}__"), set[type]()
+
+    def report(event: Any) -> None:
+        (original if event.exc_type in seen else hook)(event)
+        seen.add(event.exc_type)
+
+    if str(getattr(getattr(hook, "func", hook), "__module__", None)).startswith("_pytest."):
+        setattr(module, name, report)
+    try:
+        yield
+    finally:
+        if getattr(module, name) is report:
+            setattr(module, name, hook)
 
 
 def _captured_streams(item: pytest.Item) -> list[io.TextIOWrapper]:

@@ -75,6 +75,10 @@ class FixtureAlreadyUsed(InputError):
     pass
 
 
+class _NoCount(InputError, TypeError):
+    """pytest-benchmark raises a ValueError."""
+
+
 class Benchmark:
     """Measures one target for each test. Set `group`, `extra_info` or `threshold` before or after."""
 
@@ -187,7 +191,10 @@ class Benchmark:
         """
         __tracebackhide__ = True
         self._claim()
-        options = self._options(rounds=rounds, warmup=warmup_rounds, batch=iterations)
+        try:
+            options = self._options(rounds=rounds, warmup=warmup_rounds, batch=iterations)
+        except TypeError as error:
+            raise _NoCount(error) from None
         if setup and iterations > 1:
             raise InputError("with a setup, iterations must be 1: later calls would miss it")
 

@@ -40,6 +40,12 @@ def _benchmark_dir(file: Path) -> str:
     return named
 
 
+def belongs_to(suite: Path, path: Path) -> bool:
+    """asv imports only packages, so a suite's other folders may hold scripts."""
+    folders = (folder for folder in path.parents if suite in folder.parents)
+    return all((folder / "__init__.py").exists() for folder in folders) or defines_benchmarks(path)
+
+
 def defines_benchmarks(path: Path) -> bool:
     """By its text, since importing a file runs it."""
     names = re.findall(r"^\s*def (\w+)", path.read_text(encoding="utf-8", errors="replace"), re.MULTILINE)
