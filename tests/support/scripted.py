@@ -65,6 +65,7 @@ class ScriptedMachine:
         monkeypatch.setattr("truecycles.sampling.selection.shared_wide_cycles", lambda _: 7.0)
         monkeypatch.setattr("truecycles.sampling.selection.limit_is_measured", lambda _: True)
         monkeypatch.setattr("truecycles.sampling.idle_wait.IdleWait.vain_waits", 0)
+        monkeypatch.delattr("sys._jit", raising=False)
         # These tests are about the script, also when a coverage tracer watches them.
         monkeypatch.setattr("truecycles.validity.samples._tracing", lambda: None)
         return self

@@ -85,6 +85,8 @@ class Sampler:
         self._tried_garbage = self._disturbed = False
         self._rounds = self._since_move = self._collections = self._next_check = self._latest = 0
         self._order: list[int] = []
+        self._compiling = 0.0
+        """The seconds that the last move of rivals took under a JIT."""
 
     def warm_up(self) -> None:
         """Each target runs before the later ones ever have. In one process, it then runs after them too."""
@@ -168,17 +170,18 @@ class Sampler:
         return bool(self._goes_on and not self.paces[0].threaded and self._goes_on(elapsed))
 
     def _move(self, moves: Sequence[int]) -> None:
-        sizes = zip(moves, self._plan.spare_calls(), strict=True)
+        began, sizes = self._now(), zip(moves, self._plan.spare_calls(), strict=True)
         self._round([Turn(calls, lead=True, aside=True, move=True, spare=spare) for calls, spare in sizes])
         self._since_move, self._moved, self._layouts = 0, self._now(), self._layouts + 1
+        self._compiling = (self._moved - began) * (self.paces[0].jitted and self._schedule.rivals)
 
     def _move_is_due(self, moves: Sequence[int]) -> bool:
         """So that each block sees more than one layout, with at most half of the calls spent on moving."""
         if self.paces[0].jitted and not self._layouts:
             return True  # the warm-ups may have left only some compiled
-        overdue = self._now() - self._moved > min(self._schedule.looks[0], LOOKS[0]) / LAYOUTS
+        stay = max(min(self._schedule.looks[0], LOOKS[0]) / LAYOUTS, self._compiling)
         stayed = self._since_move >= sum(moves) / sum(self._plan.calls)
-        return overdue and stayed
+        return self._now() - self._moved > stay and stayed
 
     def _turns(self) -> list[Turn]:
         turns = [Turn(calls, self._leads) for calls in self._plan.calls]
