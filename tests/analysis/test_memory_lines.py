@@ -1,10 +1,11 @@
-"""The lines that the gate blames for memory."""
+"""Memory that is easy to miss: in the lines that the gate blames, and in a statement's own names."""
 
 import mmap
 import sys
 
 import pytest
 
+import truecycles as tc
 from truecycles.analysis.memory_lines import allocators
 from truecycles.targets.python import Function
 from truecycles.targets.workspace import Workspace
@@ -35,3 +36,8 @@ def test_a_mapping_that_grows_is_charged_to_its_line():
 
     lines = lines_of(grow, retained=8 * MIB)
     assert {text: sizes for text, sizes in lines.items() if any(sizes)} == {"block.resize(8 * MIB)": (8, 2)}
+
+
+def test_a_statement_that_deletes_its_name_has_its_whole_peak():
+    found = tc.bench("y = bytes(2000); del y", budget=0.01, memory=True).memory
+    assert (found.peak, found.allocations) == (sys.getsizeof(bytes(2000)), 1)

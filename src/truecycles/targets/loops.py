@@ -45,7 +45,7 @@ class Scope:
         declared = {name for n in names.own_nodes(code) if isinstance(n, ast.Global) for name in n.names}
         borrowed = sorted({*borrowed} - {*inputs, *self.bound, *declared})
         rebound = sorted({*rebound} - {*borrowed})
-        own = sorted(binds - namespace.keys())
+        own = sorted(binds - namespace.keys() - names.dropped(code))  # to keep one of those would raise
         shared = sorted((binds & namespace.keys() | {*rebound, *declared}) - {*borrowed})
 
         self._enter = [f"global {name}" for name in shared]

@@ -25,6 +25,18 @@ def local(body: list[ast.stmt]) -> set[str]:
     return {*code.co_varnames, *code.co_cellvars}
 
 
+def dropped(body: list[ast.stmt]) -> set[str]:
+    """The names that `body` leaves unbound, by deleting them after it last binds them."""
+    used, gone = set[str](), set[str]()
+    for statement in reversed(body):
+        mentions = [node for node in ast.walk(statement) if isinstance(node, ast.Name)]
+        if isinstance(statement, ast.Delete):
+            gone |= {node.id for node in mentions if isinstance(node.ctx, ast.Del)} - used
+        else:
+            used |= local([statement])
+    return gone
+
+
 def assigned(body: list[Any]) -> list[str]:
     """The names that these assignments set with `=`."""
     targets = [t for node in body if isinstance(node, ast.Assign) for t in node.targets]
