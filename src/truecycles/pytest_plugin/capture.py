@@ -169,7 +169,7 @@ def _without_handlers() -> Iterator[None]:
 
 @contextmanager
 def _reporting_once(module: object, name: str) -> Iterator[None]:
-    """For exceptions that nothing can catch. pytest keeps the first of each type, and Python prints the rest."""
+    """For uncatchable exceptions. pytest keeps the first of each type, and Python prints the rest."""
     hook, original, seen = getattr(module, name), getattr(module, f"__{name}__"), set[type]()
 
     def report(event: Any) -> None:

@@ -94,7 +94,7 @@ class Track:
         self.options, self._around_first, self._keep_last = options, around_first, keep_last
         self._call_ticks = float("inf")
         self._rare = 0.0
-        """Ticks in batches that stood out while moved code was compiled. """
+        """Ticks in batches that stood out while moved code was compiled."""
         self.making_seconds = 0.0
         """For the input of one call."""
         self._shuffler = random.Random()  # our own, since the target may use the shared one
