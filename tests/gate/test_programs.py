@@ -163,12 +163,12 @@ def test_instructions_as_the_metric(repository, judge):
 
 def test_peak_memory_is_judged_with_no_tracer(repository, judge, monkeypatch):
     monkeypatch.setitem(sys.modules, "memray", None)
-    repository.write("src/package/__init__.py", "table = b'x' * 2**26\n")
+    repository.write("src/package/__init__.py", "table = b'x' * 2**24\n")
     status, report = judge("--run", "python -c 'import package'", "--import", "package", "--memory", "50%")
     assert status == 1
     for finding in report["findings"]:
         before, after = (finding["memory"][side] for side in ("before", "after"))
-        assert after["peak"] - before["peak"] == pytest.approx(2**26, rel=0.1)
+        assert after["peak"] - before["peak"] == pytest.approx(2**24, rel=0.1)
         assert (finding["memory"]["grew"], after["retained"]) == (["peak"], None)
 
 
@@ -212,7 +212,7 @@ def test_bisect_finds_the_commit_with_a_benchmark_that_was_never_committed(
     repository, capfd, benchmark_words
 ):
     commits = []
-    for number, seconds in enumerate([0.002, 0.002, 0.4, 0.4]):
+    for number, seconds in enumerate([0.002, 0.002, 0.15, 0.15]):
         repository.write("src/package/__init__.py", f"import time\ntime.sleep({seconds})  # {number}\n")
         repository.commit()
         commits.append(repository.git("rev-parse", "HEAD").strip())

@@ -145,7 +145,7 @@ def test_a_run_without_benchmarks_loads_no_measuring_code(project):
         "import sys\ndef test_a():\n    print('loaded', sorted(m for m in sys.modules if m.startswith(%r)))\n"
     )
     project.write("test_a.py", test % (("truecycles.measure", "truecycles.results", "msgspec", "rich"),))
-    assert "loaded []" in project.pytest("-s").stdout
+    assert "loaded []" in project.pytest("-s", fork=False).stdout
 
 
 def test_a_projects_own_flag_and_fixture_win(project):

@@ -38,12 +38,13 @@ class Project:
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(textwrap.dedent(text), encoding="utf-8")
 
-    def pytest(self, *arguments, plugins=("truecycles",), python=()):
+    def pytest(self, *arguments, plugins=("truecycles",), python=(), fork=True):
         loaded = [word for name in plugins for word in ("-p", name)]
         command = [sys.executable, "-B", *python, "-m", "pytest", *loaded, "-q", *arguments]
         with tempfile.TemporaryFile("w+", encoding="utf-8") as log:
             options = {"stdout": log, "stderr": log, "env": dict(os.environ)}
-            status = (fork_server.start(command, **options) or subprocess.Popen(command, **options)).wait()
+            process = (fork and fork_server.start(command, **options)) or subprocess.Popen(command, **options)
+            status = process.wait()
             log.seek(0)
             return subprocess.CompletedProcess(command, status, log.read())
 

@@ -9,6 +9,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, compress
+from math import fsum
 from statistics import fmean, median
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ class Amounts(NamedTuple):
 
     @property
     def mean(self) -> float:
-        return math.fsum(self.totals) / math.fsum(self.calls)
+        return fsum(self.totals) / fsum(self.calls)
 
     def excesses(self) -> list[float]:
         """The part of each total that no neighbour explains."""
@@ -78,7 +79,7 @@ class Amounts(NamedTuple):
             rare.append(excess * usual * shorter[-1] / shown)
         each, kept = shorter[-1] / len(typical), compress(ordinary, chosen or ())
         totals = [
-            own * each + math.fsum(more) for own, more in zip(kept, split(rare, len(typical)), strict=True)
+            own * each + fsum(more) for own, more in zip(kept, split(rare, len(typical)), strict=True)
         ]
         return Amounts(totals, [each] * len(totals), typical)
 
@@ -121,7 +122,7 @@ class Ratio(NamedTuple):
 def blocks(before: Amounts, after: Amounts) -> list[Block]:
     columns = (blocks_of(column[: len(before.totals)]) for column in (*before, *after))
     return [
-        Block(*map(math.fsum, (old, old_calls, new, new_calls)), _typical_log(old_typical, new_typical))
+        Block(fsum(old), fsum(old_calls), fsum(new), fsum(new_calls), _typical_log(old_typical, new_typical))
         for old, old_calls, old_typical, new, new_calls, new_typical in zip(*columns, strict=True)
     ]
 

@@ -13,6 +13,12 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def _short_probes(monkeypatch):
+    """A scripted run of a second would otherwise get a real probe to match."""
+    monkeypatch.setattr("truecycles.runners.programs.probing._PROBE_SHARE", 0)
+
+
 @pytest.fixture
 def measured(capfd):
     """The saved record of `truecycles run`, as a dict."""
