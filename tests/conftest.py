@@ -53,8 +53,8 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if item.nodeid.startswith(skipped)]
 
 
-def pytest_collection_finish():
-    """Many tests make full collections, each of which would walk everything that the suite imports."""
+def pytest_runtest_logstart():
+    """Many tests make full collections, each of which would walk everything that the suite has imported."""
     gc.collect()
     gc.freeze()
 

@@ -17,7 +17,7 @@ from truecycles import _core
 from truecycles.analysis import stack_sampling
 from truecycles.targets.base import Call
 
-BUDGET = 0.5
+BUDGET = 0.3
 SAMPLER = stack_sampling.choose_sampler({})
 by_signal = pytest.mark.skipif(
     not isinstance(SAMPLER, stack_sampling.SignalSampler), reason="stacks can't be sampled by signal here"

@@ -26,6 +26,7 @@ def brief(project, monkeypatch, tmp_path):
     monkeypatch.setattr("truecycles.gate.schedule.DEFAULT_JOBS", 1)
     monkeypatch.setattr("truecycles.gate.schedule.PILOT_SECONDS", (0.005, 0.005))
     monkeypatch.setattr("truecycles.gate.pairs._LONGEST_SECONDS", 0)
+    monkeypatch.setattr("truecycles.trials.pairing._SHORTEST_LOOP_SECONDS", 0.02)
     monkeypatch.setattr("truecycles.gate.pool._PAIRS_WITH_OWN_PARENTS", 0.1)
     project.scratch = tmp_path / "scratch"
     project.scratch.mkdir()
@@ -79,7 +80,9 @@ def programs(project, brief, monkeypatch):
     if sys.platform != "linux":
         pytest.skip("needs Linux")
     monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 3)
-    monkeypatch.setattr("truecycles.trials.programs._SHORTEST_SECONDS", 0.02)
+    monkeypatch.setattr("truecycles.trials.programs._SHORTEST_SECONDS", 0.01)
+    monkeypatch.setattr("truecycles.trials.programs.LONG_TURN_SECONDS", 0.005)
+    monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SECONDS", 0.01)
     monkeypatch.setattr("truecycles.gate.passes.imports._RUNS", 3)
     monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 0.3)
     for name in "conftest.py", "pytest.ini":

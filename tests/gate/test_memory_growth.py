@@ -10,8 +10,8 @@ from truecycles.cli import main
 pytest.importorskip("memray")
 
 LIBRARY = """
-import copy
-kept = []
+import copy, truecycles.analysis.memory
+kept, truecycles.analysis.memory.STRETCH_CALLS = [], 20
 
 def work():
     machine.spend(100_000)

@@ -12,6 +12,7 @@ from support.scripted import codes
 
 import truecycles as tc
 
+pytestmark = pytest.mark.usefixtures("forked_workers")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 BURN = "import time\nend = time.thread_time() + 0.02\nwhile time.thread_time() < end: pass"
@@ -21,6 +22,7 @@ def python(*arguments):
     return subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=True).stdout
 
 
+@pytest.mark.real_start
 def test_each_candidate_has_its_own_process():
     setup = "users = set()\ndef use(user): users.add(user); assert len(users) == 1"
     comparison = tc.compare("use(1); None", "use(2); None", setup=setup, rounds=3, processes=2)

@@ -18,6 +18,7 @@ _MESSAGE_BYTES = 1 << 17
 _OWN_TO_EACH = {"PYTHONPATH", "PYTHONHASHSEED", "PYTHONDONTWRITEBYTECODE"}
 _INHERITED_PATH = os.environ.get("PYTHONPATH", "")
 _WORKERS = [f"truecycles.gate.suites.{kind}.worker" for kind in ("pytest", "c", "programs", "pyperf")]
+_WORKERS += ["truecycles.runners.workers.statements"]
 
 _servers = {}
 
@@ -41,7 +42,7 @@ class Fork:
         self._channel.close()
 
 
-def start(command, *, stdout, stderr, env, cwd=".", pass_fds=(), **_):
+def start(command, *, stdout, stderr, env=os.environ, cwd=".", pass_fds=(), **_):
     """In a session of its own. Returns None if it has to start as usual."""
     if sys.platform != "linux" or command[0] != sys.executable or "-m" not in command:
         return None
@@ -55,7 +56,7 @@ def start(command, *, stdout, stderr, env, cwd=".", pass_fds=(), **_):
         return None
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
     request = arguments, os.path.abspath(cwd), dict(env), list(filter(None, path)), [1, 2, *pass_fds]
-    descriptors = [theirs.fileno(), stdout.fileno(), stderr.fileno(), *pass_fds]
+    descriptors = [theirs.fileno(), stdout.fileno() if stdout else 1, stderr.fileno(), *pass_fds]
     with theirs:
         socket.send_fds(server, [pickle.dumps(request)], descriptors)
     return Fork(ours)
@@ -73,7 +74,7 @@ def _server(flags, module, env):
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with theirs:
             command = [sys.executable, *flags, "-P", __file__, module]
-            variables = env | {"PYTHONPATH": _INHERITED_PATH, "PYTEST_ADDOPTS": ""}
+            variables = {**env} | {"PYTHONPATH": _INHERITED_PATH, "PYTEST_ADDOPTS": ""}
             variables["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
             with tempfile.TemporaryFile() as log:
                 subprocess.run(command, stdin=theirs, stdout=log, stderr=log, env=variables, check=True)

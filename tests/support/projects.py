@@ -49,12 +49,12 @@ class Project:
             return subprocess.CompletedProcess(command, status, log.read())
 
     def git(self, *arguments):
-        identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-        return subprocess.run(
-            ["git", *identity, *arguments], capture_output=True, check=True, text=True
-        ).stdout
+        settings = ["user.name=test", "user.email=test@example.invalid", "maintenance.auto=false"]
+        command = ["git", *(word for each in settings for word in ("-c", each)), *arguments]
+        return subprocess.run(command, capture_output=True, check=True, text=True).stdout
 
     def commit(self):
-        self.git("init", "-q")
+        if not os.path.exists(".git"):
+            self.git("init", "-q", "--template=")
         self.git("add", "--all")
         self.git("commit", "-qm", "Change")

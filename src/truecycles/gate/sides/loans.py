@@ -26,6 +26,8 @@ def equip(installer: Installer, environment: Environment, folder: Path, tools: S
 
     One that borrows pytest also gets this environment's plugins.
     """
+    if environment.is_ours and all(map(environment.has, tools)):
+        return
     points = importlib.metadata.entry_points(group="pytest11")
     if not environment.is_ours:
         (record := folder / f"truecycles-{truecycles.__version__}.dist-info").mkdir(parents=True)

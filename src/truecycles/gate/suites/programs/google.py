@@ -127,11 +127,11 @@ class GoogleBenchmark(ProgramBenchmark):
     def count(self, callgrind: Callgrind, run: Callable[[Command], object]) -> Stretch:
         if self._threads > 1:
             raise InputError("Valgrind can't tell the loops of several threads apart.")
-        if not self._counted:  # by a count, since another run must take as many
+        if self._takes_iterations and not self._counted:  # by a count, since another run must take as many
             first = self._count(1, callgrind, run)
             calls = _COUNTED_INSTRUCTIONS * first.calls / max(first.instructions, 1)
             self._counted = 10 ** int(math.log10(max(calls, 1)))  # both sides most likely get the same
-        return self._count(self._counted, callgrind, run)
+        return self._count(self._counted or 1, callgrind, run)
 
     def _count(self, calls: int, callgrind: Callgrind, run: Callable[[Command], object]) -> Stretch:
         run_simulated(callgrind, self._command(calls, _COUNTED_SECONDS * 10), run, _LOOP)

@@ -92,6 +92,8 @@ class ImportProof(Proof):
         return notes
 
     def _place(self, side: GateSide, name: str | None, file: str) -> None:
+        if file.startswith(f"{PACKAGE}{os.sep}"):  # most are our own
+            return
         seen, real = self._seen[side], os.path.realpath(file)
         brief, installed = seen.brief, Path(os.path.relpath(file, side.environment.site or os.sep)).as_posix()
         if is_within(file, brief.root):
