@@ -84,7 +84,7 @@ def seeded(monkeypatch):
         monkeypatch.setattr(f"truecycles.sampling.{module}.random", generators)
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def forked_workers(monkeypatch, request):
     """Spares workers their imports, unless the test is marked `real_start`."""
     usual = Scratch.start
@@ -100,7 +100,7 @@ def forked_workers(monkeypatch, request):
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch, forked_workers):
+def project(tmp_path, monkeypatch):
     """The current folder, set up for pytest."""
     (tmp_path / "project").mkdir()
     return Project(tmp_path / "project", monkeypatch)

@@ -13,7 +13,7 @@ from truecycles.gate.suites.choosing import chosen
 from truecycles.gate.suites.sources import changes_code
 
 SCRIPTED = """#!{python} -S
-import json, sys
+import sys
 flags = dict(word[len("--benchmark_"):].split("=", 1) for word in sys.argv[1:])
 benchmarks = {benchmarks!r}
 print("a banner")
@@ -26,7 +26,8 @@ with open({log!r}, "a") as log:
     print({side!r}, name, count, file=log)
 entry = dict(name=name, iterations=count, time_unit="us", **benchmarks[name])
 with open(flags["out"], "w") as file:
-    json.dump(dict(context=dict(library_version="v1.9.5"), benchmarks=[entry]), file)
+    report = dict(context=dict(library_version="v1.9.5"), benchmarks=[entry])
+    file.write(str(report).replace("'", '"').replace("True", "true"))
 """
 LIBRARY = "void work(long n) { for (volatile long i = 0; i < n * %d; i++) {} }\n"
 SOURCE = r"""

@@ -114,6 +114,7 @@ def test_asv_judges_each_kind_on_its_own_figure(repository, change, gate, line, 
     assert "track_lines" in " ".join(gate.report["notes"])
 
 
+@pytest.mark.real_start
 def test_another_environment_borrows_memray(change, gate, environment):
     change("extra = bytes(100_000)")
     assert gate("HEAD", "--memory=5%", "--python", environment("other")[0])[0] == 1

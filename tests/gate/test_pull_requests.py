@@ -151,6 +151,7 @@ def test_a_file_may_become_a_folder_and_a_folder_a_file(repository, gate):
 
 
 @pytest.mark.usefixtures("uv")
+@pytest.mark.real_start
 def test_the_manuals_job_runs_in_a_checkout_like_that_of_actions(repository, monkeypatch, tmp_path):
     manual = Path(__file__).parents[2] / "docs/recipes.md"
     if not manual.exists():

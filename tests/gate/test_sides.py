@@ -60,6 +60,7 @@ def test_each_side_has_its_own_dependencies_and_the_tests_requirements(installab
     assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(2, rel=1e-2))
 
 
+@pytest.mark.real_start
 def test_each_side_may_have_its_own_interpreter(repository, gate, environment):
     repository.write("src/library/__init__.py", "from engine import work")
     repository.commit()

@@ -91,6 +91,7 @@ def test_a_tool_that_nobody_has_is_fetched_and_hides_nothing(repository, publish
         assert {file.stem for file in (tmp_path / "loans").glob("*.py")} == {"harness", "hooks"}
 
 
+@pytest.mark.real_start
 def test_packages_lent_from_an_environment_inside_the_project_are_not_its_code(
     repository, gate, environment, monkeypatch
 ):
@@ -106,6 +107,7 @@ def test_packages_lent_from_an_environment_inside_the_project_are_not_its_code(
     assert gate()[0] == 0
 
 
+@pytest.mark.real_start
 def test_truecycles_in_an_environment_of_its_own_uses_the_projects(
     repository, gate, environment, monkeypatch
 ):

@@ -69,7 +69,7 @@ def test_intervals_cover_the_truth_in_noise(machine, seeded):
     def noisy(cycles):
         return lambda: machine.spend(cycles * noise.lognormvariate(0, 0.1))
 
-    changes = [tc.compare(noisy(6e5), noisy(6.3e5), budget=0.05).changes[0] for _ in range(400)]
+    changes = [tc.compare(noisy(1.6e6), noisy(1.68e6), budget=0.05).changes[0] for _ in range(400)]
     assert sum(change.low <= 1.05 <= change.high for change in changes) >= 0.93 * 400
 
 

@@ -12,7 +12,6 @@ from support.scripted import codes
 
 import truecycles as tc
 
-pytestmark = pytest.mark.usefixtures("forked_workers")
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 
 BURN = "import time\nend = time.thread_time() + 0.02\nwhile time.thread_time() < end: pass"

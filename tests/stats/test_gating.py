@@ -64,7 +64,7 @@ def simulate(base):
             if (count := len(evidence.pairs)) >= gating.FEWEST_PAIRS:
                 outlook = evidence.outlook(benchmarks)
                 if not outlook.wanted or (count >= most and not outlook.owed):
-                    return outlook.finding
+                    return evidence.with_costs(outlook.finding)
 
     return simulate
 

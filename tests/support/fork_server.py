@@ -1,7 +1,7 @@
 """Starts `python -m MODULE` as a fork of a process that has done its imports, which are most of a short run.
 
-A command whose start-up could go otherwise, as with another interpreter or a sitecustomize, starts as usual.
-The one difference is that all forks have one hash seed and the same addresses.
+A command whose start-up could go otherwise, as with another Python or a sitecustomize, starts as usual.
+All forks have one hash seed and the same addresses, and pytest and truecycles even in another environment.
 """
 
 import gc
@@ -9,6 +9,7 @@ import os
 import pickle
 import runpy
 import signal
+import site
 import socket
 import subprocess
 import sys
@@ -19,6 +20,10 @@ _OWN_TO_EACH = {"PYTHONPATH", "PYTHONHASHSEED", "PYTHONDONTWRITEBYTECODE"}
 _INHERITED_PATH = os.environ.get("PYTHONPATH", "")
 _WORKERS = [f"truecycles.gate.suites.{kind}.worker" for kind in ("pytest", "c", "programs", "pyperf")]
 _WORKERS += ["truecycles.runners.workers.statements"]
+_PLUGIN = [
+    f"truecycles.pytest_plugin.{name}" for name in ("session", "fixture", "summary", "asv", "codspeed")
+]
+_LATER_IMPORTS = {"pytest": _PLUGIN, "truecycles.gate.suites.pyperf.worker": ["pytest"]}
 
 _servers = {}
 
@@ -44,7 +49,7 @@ class Fork:
 
 def start(command, *, stdout, stderr, env=os.environ, cwd=".", pass_fds=(), **_):
     """In a session of its own. Returns None if it has to start as usual."""
-    if sys.platform != "linux" or command[0] != sys.executable or "-m" not in command:
+    if sys.platform != "linux" or "-m" not in command or not os.path.samefile(command[0], sys.executable):
         return None
     flags, (module, *arguments) = command[1 : (at := command.index("-m"))], command[at + 1 :]
     if module not in ("pytest", *_WORKERS):
@@ -52,10 +57,20 @@ def start(command, *, stdout, stderr, env=os.environ, cwd=".", pass_fds=(), **_)
     server, loaded = _server(flags, module, env)
     path = [*[os.path.abspath(cwd)] * ("-P" not in flags), *env.get("PYTHONPATH", "").split(os.pathsep)]
     own = [each for each in path if os.path.isdir(each) and each not in _INHERITED_PATH.split(os.pathsep)]
-    if any(name.removesuffix(".py") in loaded for folder in own for name in os.listdir(folder)):
+    files = (
+        file for folder in own for file in list(os.scandir(folder)) if not file.is_symlink()
+    )  # or a loan
+    if any(file.name.removesuffix(".py") in loaded for file in files):
         return None
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
-    request = arguments, os.path.abspath(cwd), dict(env), list(filter(None, path)), [1, 2, *pass_fds]
+    request = (
+        command[0],
+        arguments,
+        os.path.abspath(cwd),
+        dict(env),
+        list(filter(None, path)),
+        [1, 2, *pass_fds],
+    )
     descriptors = [theirs.fileno(), stdout.fileno() if stdout else 1, stderr.fileno(), *pass_fds]
     with theirs:
         socket.send_fds(server, [pickle.dumps(request)], descriptors)
@@ -92,6 +107,8 @@ def _preload(module):
         child.this_machine()
         __import__(module)
         del sys.modules[module]
+    for name in "resource", "sysconfig", *_LATER_IMPORTS.get(module, ()):
+        __import__(name)
 
 
 def _rehearse_pytest(plugins):
@@ -149,7 +166,13 @@ def _watch(channel, *others):
     os.close(channel)
 
 
-def _become(module, received, arguments, folder, variables, path, numbers):
+def _enter_environment(python):
+    sys.path[:] = [entry for entry in sys.path if entry not in site.getsitepackages()]
+    sys.executable, sys.prefix = python, os.path.dirname(os.path.dirname(python))
+    site.addsitedir(*site.getsitepackages([sys.prefix])[:1])
+
+
+def _become(module, received, python, arguments, folder, variables, path, numbers):
     import fcntl
 
     aside = [fcntl.fcntl(each, fcntl.F_DUPFD, max(numbers) + 1) for each in received]
@@ -163,6 +186,8 @@ def _become(module, received, arguments, folder, variables, path, numbers):
     os.environ.clear()
     os.environ.update(variables)
     tempfile.tempdir = None
+    if python != sys.executable:
+        _enter_environment(python)
     sys.dont_write_bytecode = "-B" in sys.orig_argv or bool(variables.get("PYTHONDONTWRITEBYTECODE"))
     sys.argv[1:], sys.path[:] = arguments, dict.fromkeys([*path, *sys.path])
     runpy.run_module(module, run_name="__main__", alter_sys=True)

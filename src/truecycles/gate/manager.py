@@ -59,6 +59,9 @@ class Case:
     def name(self) -> str:
         return self.evidence.name
 
+    def finding(self) -> Finding:
+        return self.evidence.with_costs(self.outlook.finding)
+
 
 class Manager:
     def __init__(
@@ -178,7 +181,7 @@ class Manager:
 
         repeat_trials(needs, self._run_round, left, jobs)
         for case, need in needs().items():
-            finding, more = case.outlook.finding, case.evidence.pairs_to_decide(luck=0.5) * need.seconds
+            finding, more = case.finding(), case.evidence.pairs_to_decide(luck=0.5) * need.seconds
             self._close(replace(finding, seconds_to_decide=more / jobs) if finding.passes_at else finding)
 
     def _begin(self, case: Case) -> None:
@@ -213,7 +216,7 @@ class Manager:
                 shards = self._request.shard[1] if self._request.shard else 1  # a false alarm in any counts
                 case.outlook = case.evidence.outlook((len(self.cases) - len(self._unmeasured)) * shards)
                 if not case.outlook.wanted:
-                    self._close(case.outlook.finding)
+                    self._close(case.finding())
         self.proof.check_pointers()
 
     def _run_pair(self, cases: list[Case], job: int, cpu: int | None, *, crowded: bool) -> None:

@@ -88,10 +88,9 @@ class Evidence:
         larger suite. A pass does not, since a job passes only if all do."""
         if self.metric == "instructions":  # they are counted afterwards, and need one timing
             return Outlook(self.find(_ERROR))
-        errors = _ERROR / _LOOKS / benchmarks, _ERROR / _LOOKS
-        wide, narrow = map(self._without_costs, errors)
+        wide, narrow = (self.find(_ERROR / _LOOKS / among) for among in (benchmarks, 1))
         passes = wide.verdict == "inconclusive" and narrow.verdict == "pass"
-        finding = self._with_costs(replace(narrow, improved=False) if passes else wide, errors[passes])
+        finding = replace(narrow, improved=False) if passes else wide
         if (count := finding.pairs) < FEWEST_PAIRS:
             return Outlook(finding, FEWEST_PAIRS - count, owed=True)
         wanted = 0.0
@@ -121,8 +120,27 @@ class Evidence:
         return max(count * (_USUAL_ERRORS / distance) ** 2 - count, 1)
 
     def find(self, error: float) -> Finding:
-        """With intervals that miss by that chance."""
-        return self._with_costs(self._without_costs(error), error)
+        """With intervals that miss by that chance, and without the costs."""
+        finding = self._later_calls(error)
+        codes = {w.code for side in zip(*self.pairs, strict=True) for w in _usual_warnings(side)}
+        if self.metric == "instructions" or not codes & _WORK_DONE_ONCE:
+            return finding
+        if (first := self.first_calls(error)) and first.verdict == "regression":
+            finding = replace(finding, verdict="regression", improved=False)
+        return replace(finding, first_call=first)
+
+    def with_costs(self, finding: Finding) -> Finding:
+        """What each side takes, at the finding's ratio."""
+        timed = finding.ratio
+        if self.metric != "time":
+            timed = ratio.value if (ratio := self._judge("time", _ERROR).ratio) else None
+        before, after = map(cost_of, self._results(timed))
+        if self.metric == "cycles" and before.all_cycles and after.all_cycles:
+            factor = finding.ratio * before.all_cycles / after.all_cycles if finding.ratio else 1
+            after = replace(
+                after, cycles=after.cycles and after.cycles * factor, all_cycles=after.all_cycles * factor
+            )
+        return replace(finding, before=before, after=after)
 
     def comparison(self, finding: Finding) -> Comparison:
         """The pairs as a record, in which the candidate keeps the benchmark's name. Its change is in time."""
@@ -158,15 +176,6 @@ class Evidence:
             found = "regression" if ratio.low > 1 + self.threshold else "inconclusive"
         value, low, high = ratio[:3]
         return FirstCalls(verdict=found, ratio=value, low=low, high=high, before=before, after=after)
-
-    def _without_costs(self, error: float) -> Finding:
-        finding = self._later_calls(error)
-        codes = {w.code for side in zip(*self.pairs, strict=True) for w in _usual_warnings(side)}
-        if self.metric == "instructions" or not codes & _WORK_DONE_ONCE:
-            return finding
-        if (first := self.first_calls(error)) and first.verdict == "regression":
-            finding = replace(finding, verdict="regression", improved=False)
-        return replace(finding, first_call=first)
 
     def _later_calls(self, error: float) -> Finding:
         trials = [trial for trial in trusted(self.trials) if trial]
@@ -219,17 +228,6 @@ class Evidence:
         """Each side's processes together, at that ratio in time."""
         before, after = pool_sides([*zip(*self.pairs, strict=True)])
         return before, at_ratio(before, after, ratio)
-
-    def _with_costs(self, finding: Finding, error: float) -> Finding:
-        timed = self._judge("time", error).ratio
-        before, after = map(cost_of, self._results(timed and timed.value))
-        if self.metric == "cycles" and before.all_cycles and after.all_cycles:
-            ratio = self._judge("cycles", error).ratio
-            factor = ratio.value * before.all_cycles / after.all_cycles if ratio else 1
-            after = replace(
-                after, cycles=after.cycles and after.cycles * factor, all_cycles=after.all_cycles * factor
-            )
-        return replace(finding, before=before, after=after)
 
 
 def by_instructions(finding: Finding, counted: Sequence[Result]) -> Finding:

@@ -78,9 +78,7 @@ class Amounts(NamedTuple):
             shown = shorter[bisect_right(sizes, calls + excess / (STANDS_OUT - 1)) - 1]
             rare.append(excess * usual * shorter[-1] / shown)
         each, kept = shorter[-1] / len(typical), compress(ordinary, chosen or ())
-        totals = [
-            own * each + fsum(more) for own, more in zip(kept, split(rare, len(typical)), strict=True)
-        ]
+        totals = [own * each + fsum(more) for own, more in zip(kept, split(rare, len(typical)), strict=True)]
         return Amounts(totals, [each] * len(totals), typical)
 
 
