@@ -195,7 +195,7 @@ def test_c_blocks_share_a_process(tmp_path, capfd):
 
 
 def test_the_gate_gives_the_change_and_goes_by_time(built, project, capfd):
-    library = "import ctypes\nspin = ctypes.CDLL({!r}).spin\ndef work(): machine.spend(100_000); spin({})"
+    library = "import ctypes\nspin = ctypes.CDLL({!r}).spin\ndef work(): machine.spend(2_000_000); spin({})"
     project.write("library.py", library.format(str(built / "spin.so"), 100_000))
     project.write("test_it.py", "import library\ndef test_work(benchmark): benchmark(library.work)")
     project.commit()
@@ -212,7 +212,7 @@ def test_the_gate_gives_the_change_and_goes_by_time(built, project, capfd):
 
 def test_instructions_can_be_the_verdict_of_the_gate_and_of_bisect(built, project, capfd):
     """The scripted time stays the same."""
-    library = "import ctypes\nspin = ctypes.CDLL({!r}).spin\ndef work(): machine.spend(300_000); spin({})"
+    library = "import ctypes\nspin = ctypes.CDLL({!r}).spin\ndef work(): machine.spend(2_000_000); spin({})"
     project.write("test_it.py", "import library\ndef test_work(benchmark): benchmark(library.work)")
     for steps in 100_000, 110_000:
         project.write("library.py", library.format(str(built / "spin.so"), steps))

@@ -14,6 +14,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 _MESSAGE_BYTES = 1 << 17
 _OWN_TO_EACH = {"PYTHONPATH", "PYTHONHASHSEED", "PYTHONDONTWRITEBYTECODE"}
@@ -127,6 +128,23 @@ def _rehearse_pytest(plugins):
             if key.startswith("pytest_") or getattr(value, "__module__", None) == module.__name__
         }
         module.__dir__ = [key for key, value in own.items() if not isinstance(value, type)].copy
+    _load_pytests_plugins()
+
+
+def _load_pytests_plugins():
+    """For the first session of each fork, unless that turns one off."""
+    from _pytest import config
+
+    usual, ready = config.get_config, config.get_config()
+
+    def first(args, plugins, **options):
+        config.get_config = usual
+        if any("no:" in word for word in args):
+            return usual(args, plugins, **options)
+        ready.invocation_params = ready.InvocationParams(args=args, plugins=plugins, dir=Path.cwd())
+        return ready
+
+    config.get_config = first
 
 
 def _serve(module):

@@ -1,18 +1,17 @@
 """A script that outlives the owner of a scratch folder, and then removes the folder and ends its processes.
 
-It starts beside a measurement, so it imports little, and only from the standard library.
+It starts beside a measurement, so it imports next to nothing until there is work for it.
 """
 
-import contextlib
-import itertools
 import os
-import shutil
-import signal
 import sys
 import time
 
 
 def kill_group(leader: int) -> None:
+    import contextlib
+    import signal
+
     with contextlib.suppress(OSError):  # it has ended
         if sys.platform == "win32":
             os.kill(leader, signal.SIGTERM)
@@ -20,11 +19,15 @@ def kill_group(leader: int) -> None:
             os.killpg(leader, signal.SIGKILL)
 
 
-def _sweep_up(folder: str) -> None:
-    """Each line is a process that has started or, if negative, ended. 0 or no line is the end."""
-    running: set[int] = set()
-    for number in itertools.takewhile(bool, map(int, sys.stdin)):
-        (running.add if number > 0 else running.discard)(abs(number))
+def note(running: set[int], number: int) -> None:
+    """A process that has started or, if negative, ended."""
+    (running.add if number > 0 else running.discard)(abs(number))
+
+
+def sweep_up(folder: str, running: set[int]) -> None:
+    import contextlib
+    import shutil
+
     for leader in running:
         kill_group(leader)
     for pause in 0.01, 0.1, 1, 0:  # a dying process may still be writing
@@ -39,5 +42,15 @@ def _sweep_up(folder: str) -> None:
         time.sleep(pause)
 
 
+def _watch(folder: str) -> None:
+    """Each line is a number to note, or 0 if the owner has swept up."""
+    running: set[int] = set()
+    for number in map(int, sys.stdin):
+        if not number:
+            return
+        note(running, number)
+    sweep_up(folder, running)
+
+
 if __name__ == "__main__":
-    _sweep_up(sys.argv[1])
+    _watch(sys.argv[1])

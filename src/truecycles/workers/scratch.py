@@ -19,7 +19,7 @@ _lifelines: set[int] = set()
 class Scratch:
     def __enter__(self) -> Self:
         self.folder = Path(tempfile.gettempdir(), f"truecycles-{os.urandom(6).hex()}").resolve()
-        self._owner = os.getpid()
+        self._owner, self._running = os.getpid(), set[int]()
         with _deaf_to_endings():
             self._janitor = subprocess.Popen(
                 [sys.executable, "-I", "-S", janitor.__file__, self.folder],
@@ -38,7 +38,9 @@ class Scratch:
     def __exit__(self, *exception: object) -> None:
         if os.getpid() == self._owner:  # and not a fork of it
             _lifelines.discard(self._lifeline)
-            self._janitor.communicate(b"0\n")
+            with self._janitor:  # which takes over if this is interrupted
+                janitor.sweep_up(str(self.folder), self._running.copy())
+                self._janitor.communicate(b"0\n")
 
     def start(self, command: Any, **options: Any) -> "subprocess.Popen[bytes]":
         """Start a process in a group of its own."""
@@ -62,6 +64,7 @@ class Scratch:
 
     def _tell(self, number: int) -> None:
         assert self._janitor.stdin
+        janitor.note(self._running, number)
         self._janitor.stdin.write(b"%d\n" % number)
 
 

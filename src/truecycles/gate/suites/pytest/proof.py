@@ -59,6 +59,7 @@ class ImportProof(Proof):
         untracked = [*builder.ignored, *git.untracked(builder.origin, ignored=False)]
         self._binaries = [p for p in without_litter(untracked) if is_library(p) and not p.startswith(ours)]
         self._installed_from = functools.cache(self._find_installed)
+        self._real_path = functools.cache(os.path.realpath)
 
     def take(self, side: GateSide, loaded: Loaded) -> None:
         seen = self._seen[side]
@@ -94,8 +95,8 @@ class ImportProof(Proof):
     def _place(self, side: GateSide, name: str | None, file: str) -> None:
         if file.startswith(f"{PACKAGE}{os.sep}"):  # most are our own
             return
-        seen, real = self._seen[side], os.path.realpath(file)
-        brief, installed = seen.brief, Path(os.path.relpath(file, side.environment.site or os.sep)).as_posix()
+        seen, real = self._seen[side], self._real_path(file)
+        brief, installed = seen.brief, file.removeprefix(side.environment.site + os.sep).replace(os.sep, "/")
         if is_within(file, brief.root):
             seen.own.add(Path(file).relative_to(brief.root).as_posix())
         elif installed in side.installed:
@@ -113,7 +114,8 @@ class ImportProof(Proof):
         """Whether a module from elsewhere is the project's, as after a plain `pip install`."""
         package = _stem(file) == "__init__"
         inner = name.replace(".", "/") + "/__init__" * package
-        if name in self._packages or file in self._installed_from(Path(file).parents[inner.count("/")]):
+        site = file.rsplit(os.sep, inner.count("/") + 1)[0]
+        if name in self._packages or file in self._installed_from(site):
             return True
         for path in self._by_stem.get(_stem(file), ()):
             if is_library(file) and path in self._compiled:
@@ -131,16 +133,16 @@ class ImportProof(Proof):
         ours, theirs = set().union(*map(_definitions, copies)), _definitions(Path(file))
         return bool(ours & theirs) or not (ours or theirs)
 
-    def _find_installed(self, site: Path) -> set[str]:
+    def _find_installed(self, site: str) -> set[str]:
         """The files in that folder that pip copied from a changed part of the working tree."""
         files: set[str] = set()
-        for each in importlib.metadata.distributions(path=[str(site)]):
+        for each in importlib.metadata.distributions(path=[site]):
             record = json.loads(each.read_text("direct_url.json") or "{}")
             source = Path(unquote(urlparse(record.get("url", "")).path) or os.sep).resolve()
             if source.is_relative_to(self._builder.origin) and not record.get("dir_info", {}).get("editable"):
                 folder = source.relative_to(self._builder.origin)
                 if any(Path(path).is_relative_to(folder) for path in self._changed):
-                    files.update(str(site / file) for file in each.files or ())
+                    files.update(str(Path(site, file)) for file in each.files or ())
         return files
 
     def _children(self, side: GateSide, *, isolated: bool) -> Iterator[Loaded]:
