@@ -37,6 +37,12 @@ def pytest_addoption(parser):
     parser.addoption("--skipped-before", action="store_true", help=text)
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """Many tests wait, or run for a fixed time."""
+    return 2 * (yield)
+
+
 def pytest_sessionstart(session):
     """Each child process would otherwise compile the package again, plain or as pytest rewrites it."""
     config = session.config
@@ -45,6 +51,18 @@ def pytest_sessionstart(session):
         subprocess.run(
             [sys.executable, "-c", COMPILE, os.devnull], env=variables, capture_output=True, check=False
         )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Each worker imports every test, so the next run should find them compiled."""
+    usual, sys.dont_write_bytecode = sys.dont_write_bytecode, False
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        sys.dont_write_bytecode = usual
+        gc.enable()
 
 
 def pytest_collection_modifyitems(config, items):

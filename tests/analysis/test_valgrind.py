@@ -172,6 +172,7 @@ def test_pytest_counts_each_test_with_its_fixtures(built, tmp_path, monkeypatch)
     (tmp_path / "test_it.py").write_text(TESTS.format(str(built / "spin.so")), encoding="utf-8")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     flags = ["-p", "truecycles", "--truecycles-simulate", "--truecycles-save=saved.json"]
+    flags += ["--benchmark-max-time=0.05"]
     subprocess.run([sys.executable, "-m", "pytest", *flags], cwd=tmp_path, check=True)
     *counted, failing = tc.load(tmp_path / "saved.json").records
     assert instructions(counted) == pytest.approx([20_000, 1_000_000], rel=0.01)

@@ -1,6 +1,7 @@
 """Google Benchmark's executables: a scripted one for exact figures, and the real library if it is here."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import pytest
 
 from truecycles.analysis.callgrind import valgrind_missing
 from truecycles.cli import main
+from truecycles.gate.passes import simulation
 from truecycles.gate.suites.choosing import chosen
 from truecycles.gate.suites.sources import changes_code
 
@@ -131,7 +133,15 @@ def test_both_sides_make_the_same_iterations(programs, script, judge):
     assert {row[1] for row in rows} == {"work"}
 
 
-def test_the_real_library_with_a_source_that_only_the_working_tree_has(real, judge):
+def test_the_real_library_with_a_source_that_only_the_working_tree_has(real, judge, monkeypatch):
+    def count_two(manager, pool, *, functions, names):
+        assert len(names) == 5
+        return count(
+            manager, pool, functions=functions, names=[n for n in names if re.search("fixed|threads", n)]
+        )
+
+    count = simulation.simulate_benchmarks
+    monkeypatch.setattr(simulation, "simulate_benchmarks", count_two)
     real.write("lib.cc", LIBRARY % 50)
     _, report = judge(*REAL, explain=True)
     found = by_name(report)

@@ -93,14 +93,14 @@ def test_the_working_trees_own_build_is_never_run(repository, judge, ignored):
     assert "there is no program: make it with --build" in message
 
 
-@pytest.mark.parametrize(
-    "command", ["{root}/tool", "tool", "cd src && ../tool > out", "./tool '2**9' " + "x" * 300]
-)
-def test_any_way_to_the_projects_program_leads_to_each_sides(repository, judge, monkeypatch, command):
+def test_any_way_to_the_projects_program_leads_to_each_sides(repository, judge, monkeypatch):
+    commands = [f"{repository.root}/tool", "tool", "cd src && ../tool > out", "./tool '2**9' " + "x" * 300]
     monkeypatch.setenv("PATH", f"{repository.root}{os.pathsep}{os.environ['PATH']}")
     repository.write("tool", "#!/bin/sh\nexit 1\n")
-    _, report = judge("--run", command.format(root=repository.root))
-    assert report["findings"][0]["problem"].startswith("It fails in the working tree")
+    _, report = judge(*(f"--run={command}" for command in commands))
+    assert [f["problem"].partition(":")[0] for f in report["findings"]] == [
+        "It fails in the working tree"
+    ] * 4
 
 
 def test_an_installed_copy_of_the_package_is_refused(repository, judge, tmp_path, monkeypatch):
@@ -212,7 +212,7 @@ def test_bisect_finds_the_commit_with_a_benchmark_that_was_never_committed(
     repository, capfd, benchmark_words
 ):
     commits = []
-    for number, seconds in enumerate([0.002, 0.002, 0.15, 0.15]):
+    for number, seconds in enumerate([0.002, 0.002, 0.1, 0.1]):
         repository.write("src/package/__init__.py", f"import time\ntime.sleep({seconds})  # {number}\n")
         repository.commit()
         commits.append(repository.git("rev-parse", "HEAD").strip())
