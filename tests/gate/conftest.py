@@ -38,6 +38,7 @@ def brief(project, monkeypatch, tmp_path):
 def repository(project, brief, monkeypatch, tmp_path):
     """A committed src layout. The scripted clock has no noise, so two short pairs decide."""
     monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 2)
+    monkeypatch.setattr("truecycles.stats.memory_gating.LOOKS", (2, 6, 12))
     monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SECONDS", 0.001)
     monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 0.02)
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))

@@ -113,21 +113,32 @@ def _preload(module):
 
 
 def _rehearse_pytest(plugins):
-    """A session searches every name in pytest's own plugins, so those that they only import are hidden."""
+    """Most of a short session is a search for plugins and fixtures, so what the first one found is kept."""
+    from importlib.metadata import PathDistribution
+
     import pytest
+    from _pytest.fixtures import FixtureManager
 
     import truecycles.runners.session  # noqa: F401
 
+    points, read = {}, PathDistribution.entry_points.fget
+    bare, search = set(), FixtureManager.pytest_plugin_registered
+
+    def entry_points(package):
+        if (key := str(package._path)) not in points:
+            points[key] = read(package)
+        return points[key]
+
+    def pytest_plugin_registered(self, plugin, plugin_name):
+        if (holder := plugin if isinstance(plugin, type(sys)) else type(plugin)) not in bare:
+            search(self, plugin, plugin_name)
+            if not any("Fixture" in type(value).__name__ for value in vars(holder).values()):
+                bare.add(holder)
+
+    PathDistribution.entry_points = property(entry_points)
+    FixtureManager.pytest_plugin_registered = pytest_plugin_registered
     with tempfile.TemporaryDirectory() as empty:
         pytest.main(["-qq", "--assert=plain", "-c", os.devnull, "--rootdir", empty, empty, *plugins])
-    for name in sys.modules["_pytest.config"].default_plugins:
-        module = sys.modules[f"_pytest.{name}"]
-        own = {
-            key: value
-            for key, value in vars(module).items()
-            if key.startswith("pytest_") or getattr(value, "__module__", None) == module.__name__
-        }
-        module.__dir__ = [key for key, value in own.items() if not isinstance(value, type)].copy
     _load_pytests_plugins()
 
 
