@@ -27,6 +27,7 @@ class Project:
         monkeypatch.setenv("PYTHONPATH", os.pathsep.join(path))
         monkeypatch.setenv("PYTHONUTF8", "1")
         monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+        monkeypatch.setenv("PYTEST_DEBUG_TEMPROOT", str(root.parent))
         monkeypatch.setenv("GIT_CEILING_DIRECTORIES", str(root.parent))
         monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
         monkeypatch.delenv("PYTEST_ADDOPTS", raising=False)
