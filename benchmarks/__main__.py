@@ -31,6 +31,7 @@ SLOW_SECTIONS = [
     "intervals",
     "repeatable",
     "agreement",
+    "jit",
     "together",
     "gate",
     "gate_suite",
