@@ -16,7 +16,7 @@ BEFORE = {
 CALLS = {"render": 1, "widths": 1, "measure": 10, "length": 100, "clamp": 10, "draw": 1}
 
 
-def side(stacks, calls):
+def side(stacks, calls, samples=20_000):
     index = {name: len(FIXED_PLACES) + at for at, name in enumerate(NAMES)}
     frames = [((0, *map(index.get, stack.split())), float(cost)) for stack, cost in stacks.items()]
     own = {}
@@ -27,7 +27,7 @@ def side(stacks, calls):
         turns=[TurnTimes(1, sum(own.values()) * 1e-6, 0, dict(own)) for _ in range(40)],
         stacks=frames,
         calls={at: calls.get(name, 0) for name, at in index.items()},
-        samples=20_000,
+        samples=samples,
         notes=[],
     )
 
@@ -92,3 +92,12 @@ def test_nothing_is_named_for_unchanged_code():
 def test_a_recursive_function_is_named_and_not_the_one_that_it_recurses_through():
     first, _ = explained(BEFORE | {"render draw": 61, "render draw wrapper draw": 9})
     assert first.name == "draw"
+
+
+def test_a_function_that_no_sample_met_until_it_was_called_far_more_often_is_named():
+    before = side({"render": 100}, {"measure": 1, "length": 2}, samples=1000)
+    after = side(
+        {"render": 100, "render measure": 5, "render measure length": 175}, {"measure": 800, "length": 801}
+    )
+    profile = attribute(before, after, baseline="before", seconds=1e-4, cycles=None)
+    assert (profile.functions[0].name, profile.functions[0].cause) == ("measure", True)

@@ -124,7 +124,7 @@ def attribute(
 
     if after and abs(sought) > margin:
         clear = [at for at, pair in enumerate(pairs) if pair != (0, 0) and is_clear(*totals[at])]
-        if (cause := find_cause(rows, stacks, totals, clear, sought)) is not None:
+        if (cause := find_cause(rows, stacks, totals, clear, sought, unseen)) is not None:
             rows[cause] = replace(rows[cause], cause=True, verdict="slower" if slower else "faster")
     stacks = _shortened(stacks, pairs.index((_SKIPPED, _SKIPPED)))
     rows = _with_callers(rows, stacks, paired=after is not None)

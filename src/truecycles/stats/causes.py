@@ -28,10 +28,12 @@ def find_cause(
     totals: Sequence[Sequence[float]],
     clear: Collection[int],
     whole: float,
+    unseen: float,
 ) -> int | None:
     """The deepest that has most of the whole change, unless one above it is just called more often.
 
-    `clear` are those whose total change stands out from the noise.
+    `clear` are those whose total change stands out from the noise. `unseen` is the share that samples may
+    have missed, which matters where far more calls multiply it.
     """
     share = [(after - before) / whole for before, after in totals]
     holders = {at for at in clear if share[at] > _MOST}
@@ -51,7 +53,8 @@ def find_cause(
     callers = sorted((a for a, b in over if b == deepest), key=lambda at: sum(b == at for _, b in over))
     for at in callers:
         # A new wrapper has the time that its callees always had, too.
-        if share[at] < 1 + _MOST and _by_calls(rows[at], *totals[at]) / whole > _MOST * share[at]:
+        before, after = totals[at]
+        if share[at] < 1 + _MOST and _by_calls(rows[at], before + unseen, after) / whole > _MOST * share[at]:
             return at
     return deepest
 
