@@ -1,7 +1,6 @@
 """Google Benchmark's executables: a scripted one for exact figures, and the real library if it is here."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -10,12 +9,11 @@ import pytest
 
 from truecycles.analysis.callgrind import valgrind_missing
 from truecycles.cli import main
-from truecycles.gate.passes import simulation
 from truecycles.gate.suites.choosing import chosen
 from truecycles.gate.suites.sources import changes_code
 
 SCRIPTED = """#!{python} -S
-import sys
+import json, sys
 flags = dict(word[len("--benchmark_"):].split("=", 1) for word in sys.argv[1:])
 benchmarks = {benchmarks!r}
 print("a banner")
@@ -28,8 +26,7 @@ with open({log!r}, "a") as log:
     print({side!r}, name, count, file=log)
 entry = dict(name=name, iterations=count, time_unit="us", **benchmarks[name])
 with open(flags["out"], "w") as file:
-    report = dict(context=dict(library_version="v1.9.5"), benchmarks=[entry])
-    file.write(str(report).replace("'", '"').replace("True", "true"))
+    json.dump(dict(context=dict(library_version="v1.9.5"), benchmarks=[entry]), file)
 """
 LIBRARY = "void work(long n) { for (volatile long i = 0; i < n * %d; i++) {} }\n"
 SOURCE = r"""
@@ -133,15 +130,7 @@ def test_both_sides_make_the_same_iterations(programs, script, judge):
     assert {row[1] for row in rows} == {"work"}
 
 
-def test_the_real_library_with_a_source_that_only_the_working_tree_has(real, judge, monkeypatch):
-    def count_two(manager, pool, *, functions, names):
-        assert len(names) == 5
-        return count(
-            manager, pool, functions=functions, names=[n for n in names if re.search("fixed|threads", n)]
-        )
-
-    count = simulation.simulate_benchmarks
-    monkeypatch.setattr(simulation, "simulate_benchmarks", count_two)
+def test_the_real_library_with_a_source_that_only_the_working_tree_has(real, judge):
     real.write("lib.cc", LIBRARY % 50)
     _, report = judge(*REAL, explain=True)
     found = by_name(report)

@@ -85,7 +85,7 @@ def test_the_set_up_and_the_end_run_once_around_an_exact_count(capfd):
 FAILURES = {
     "TC_LOOP { int *volatile p = 0; *p = 1; }": "crashed: Segmentation fault",
     "long n = 0; TC_LOOP if (++n == 100000) exit(0);": "ended with status 0",
-    "TC_LOOP for (;;) usleep(99);": "hung",
+    "TC_LOOP for (;;) tc_clobber();": "hung",
     "TC_LOOP raise(SIGILL);": "instruction that this processor lacks",
     "TC_LOOP break;": "left its TC_LOOP early",
     "TC_LOOP return;": "left its TC_LOOP early",
@@ -97,7 +97,7 @@ FAILURES = {
 
 def test_each_failure_is_named_and_the_others_report(capfd):
     blocks = "".join(f"TC_BENCH(bad{number}) {{ {body} }}\n" for number, body in enumerate(FAILURES))
-    file = write(f"#include <signal.h>\n#include <unistd.h>\n{blocks}{CHAIN}")
+    file = write(f"#include <signal.h>\n{blocks}{CHAIN}")
     assert main(["cc", file, "--timeout", "3", "--budget", "0.05", "--save", "out.json"]) == 2
     err = capfd.readouterr().err
     assert tc.load("out.json").name == "chain"
