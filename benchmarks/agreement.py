@@ -1,14 +1,11 @@
 """Whether one command's figures agree with each other, and predict the next run of that command."""
 
-import json
-import subprocess
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import nullcontext
 from statistics import median
 
-from benchmarks.figures import Figure, busy
+from benchmarks.figures import Figure, bench_record, busy
 
 PAIRS = [
     ("import json; d = {str(i): i for i in range(50)}", "json.dumps(d)", "json.dumps(d, ensure_ascii=False)"),
@@ -21,7 +18,7 @@ PAIRS = [
 def figures(repeats: int) -> Iterator[Figure]:
     for label in "idle", "every CPU busy":
         with busy(1) if label != "idle" else nullcontext():
-            pairs = list(zip(*([_run(*pair) for pair in PAIRS] for _ in range(repeats)), strict=True))
+            pairs = list(zip(*([bench_record(*pair) for pair in PAIRS] for _ in range(repeats)), strict=True))
         runs = [run for pair in pairs for run in pair]
         rows = [[run["results"][side] for run in pair] for pair in pairs for side in (0, 1)]
         unmarked = [[row["cycles"] for row in own if not row["shared_core"]] for own in rows]
@@ -39,11 +36,6 @@ def figures(repeats: int) -> Iterator[Figure]:
         yield Figure(
             f"Warnings on {2 * len(runs)} rows, {label}", str(dict(codes) or "none"), "", "none", not codes
         )
-
-
-def _run(setup: str, *statements: str) -> dict:
-    command = [sys.executable, "-m", "truecycles", "bench", "--json", "-s", setup, *statements]
-    return json.loads(subprocess.check_output(command))["record"]
 
 
 def _agrees(run: dict) -> bool:

@@ -1,9 +1,11 @@
 """What every benchmark shares: the row it reports, and a busy machine to run on."""
 
+import json
 import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,6 +36,16 @@ def covered_in_groups(medians: list[float], processes: int) -> list[bool]:
     )
     intervals = (process_interval(median(group), group) for group in groups)
     return [low <= median(medians) <= high for _, low, high in intervals]
+
+
+def counted(verdicts: Iterable[str]) -> str:
+    return ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).most_common())
+
+
+def bench_record(setup: str, *statements: str, **variables: str) -> dict:
+    """From `truecycles bench`, in a new process."""
+    command = [sys.executable, "-m", "truecycles", "bench", "--json", "-s", setup, *statements]
+    return json.loads(subprocess.check_output(command, env=os.environ | variables))["record"]
 
 
 def commit_all(root: Path) -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 import truecycles as tc
-from benchmarks.figures import Figure
+from benchmarks.figures import Figure, counted
 from truecycles.units import format_seconds
 
 RUNS = 30
@@ -81,5 +81,4 @@ def hyperfine_verdict(first: dict, second: dict) -> tuple[str, float]:
 
 def tally(changes: list[tuple[str, float]]) -> str:
     verdicts, ratios = zip(*changes, strict=True)
-    counts = ", ".join(f"{count} {verdict}" for verdict, count in Counter(verdicts).most_common())
-    return f"{counts} ({min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%})"
+    return f"{counted(verdicts)} ({min(ratios) - 1:+.1%} to {max(ratios) - 1:+.1%})"

@@ -2,13 +2,12 @@
 
 import time
 import timeit
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from statistics import median
 
 import truecycles as tc
-from benchmarks.figures import Figure, busy
+from benchmarks.figures import Figure, busy, counted
 
 STEPS = 1000
 
@@ -76,9 +75,7 @@ def _mostly_slower(changes: list, share: float = 0.95) -> bool:
 
 
 def _verdicts(changes: list) -> str:
-    counts = ", ".join(
-        f"{count} {verdict}" for verdict, count in Counter(c.verdict for c in changes).most_common()
-    )
+    counts = counted(change.verdict for change in changes)
     return f"{counts} ({_range([change.ratio for change in changes if change.ratio])})"
 
 
