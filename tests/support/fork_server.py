@@ -58,9 +58,8 @@ def start(command, *, stdout, stderr, env=os.environ, cwd=".", pass_fds=(), **_)
     server, loaded = _server(flags, module, env)
     path = [*[os.path.abspath(cwd)] * ("-P" not in flags), *env.get("PYTHONPATH", "").split(os.pathsep)]
     own = [each for each in path if os.path.isdir(each) and each not in _INHERITED_PATH.split(os.pathsep)]
-    files = (
-        file for folder in own for file in list(os.scandir(folder)) if not file.is_symlink()
-    )  # or a loan
+    # A link is a loan of what has been loaded.
+    files = (file for folder in own for file in Path(folder).iterdir() if not file.is_symlink())
     if any(file.name.removesuffix(".py") in loaded for file in files):
         return None
     ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)

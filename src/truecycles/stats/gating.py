@@ -59,8 +59,6 @@ class Evidence:
         self.pairs: list[tuple[Result, Result]] = []
         self.trials: list[Trial] = []
         self._floors: list[tuple[float, float]] = []
-        self._judgements: dict[tuple[Metric, float, float], Judgement] = {}
-        """Of the pairs so far."""
 
     def add(self, before: Result, after: Result, trial: Trial, samples: int = 1) -> None:
         """Of each result, only that many samples are kept."""
@@ -72,7 +70,6 @@ class Evidence:
             )
         self.pairs.append((thinned(before, samples), thinned(after, samples)))
         self.trials.append(trial)
-        self._judgements.clear()
         if after.test and after.test.threshold is not None:
             self.threshold = after.test.threshold
 
@@ -81,7 +78,6 @@ class Evidence:
         self.pairs += earlier.pairs
         self.trials += earlier.trials
         self._floors += earlier._floors
-        self._judgements.clear()
 
     def outlook(self, benchmarks: int) -> Outlook:
         """Each benchmark adds to the chance of a false alarm, so a regression needs a wider interval in a
@@ -207,13 +203,10 @@ class Evidence:
         )
 
     def _judge(self, metric: Metric, error: float) -> Judgement:
-        margin = max(self.threshold, MOST_HIDDEN / 2)
-        if (key := (metric, error, margin)) not in self._judgements:
-            floors = [median(side) for side in zip(*self._floors, strict=True)]
-            if metric == "cycles":
-                floors = [floor * (self.pairs[0][0].hz or 0) for floor in floors]
-            self._judgements[key] = judge(self._observations(metric), margin, 1 - error, floors)
-        return self._judgements[key]
+        floors = [median(side) for side in zip(*self._floors, strict=True)]
+        if metric == "cycles":
+            floors = [floor * (self.pairs[0][0].hz or 0) for floor in floors]
+        return judge(self._observations(metric), max(self.threshold, MOST_HIDDEN / 2), 1 - error, floors)
 
     def _observations(self, metric: Metric) -> list[Block]:
         counted = [

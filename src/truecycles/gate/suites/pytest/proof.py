@@ -93,7 +93,7 @@ class ImportProof(Proof):
         return notes
 
     def _place(self, side: GateSide, name: str | None, file: str) -> None:
-        if file.startswith(f"{PACKAGE}{os.sep}"):  # most are our own
+        if is_within(file, str(PACKAGE)):  # most are our own
             return
         seen, real = self._seen[side], self._real_path(file)
         brief, installed = seen.brief, file.removeprefix(side.environment.site + os.sep).replace(os.sep, "/")
