@@ -96,6 +96,14 @@ static void fill_pools(Filling *filling, size_t size)
     hold(&filling->objects, PyObject_Malloc(size));
 }
 
+/* glibc keeps some small chunks for each thread, and counts them as used. */
+static void fill_cached_chunks(Filling *filling)
+{
+    for (size_t size = 24; size <= 1032; size += 16)
+        for (int i = 0; i < MOST_CACHED; i++)
+            hold(&filling->chunks, malloc(size));
+}
+
 /* Afterwards malloc has only the top of its heap to give, from the start of a page. */
 static void fill_chunks(Filling *filling)
 {
@@ -105,9 +113,6 @@ static void fill_chunks(Filling *filling)
         int before[8], free_bytes, top_bytes;
     } Usage;
     Usage (*usage)(void) = (Usage(*)(void))dlsym(RTLD_DEFAULT, "mallinfo");
-    for (size_t size = 24; size <= 1032; size += 16) /* the thread's own cache counts as used */
-        for (int i = 0; i < MOST_CACHED; i++)
-            hold(&filling->chunks, malloc(size));
     for (size_t chunk = 32768; usage && chunk >= 32; chunk /= 4) {
         Usage now = usage();
         for (long left = now.free_bytes - now.top_bytes, i = 0; left > 0 && i < 1 << 16; left -= (long)chunk, i++)
@@ -136,17 +141,23 @@ static void free_filling(PyObject *capsule)
     free(filling);
 }
 
-static PyObject *py_fill_heap(PyObject *TC_UNUSED(module), PyObject *TC_UNUSED(args))
+static PyObject *py_fill_heap(PyObject *TC_UNUSED(module), PyObject *args)
 {
+    int small_too = 1;
+    if (!PyArg_ParseTuple(args, "|p:fill_heap", &small_too))
+        return NULL;
     Filling *filling = calloc(1, sizeof *filling);
     PyObject *capsule = filling ? PyCapsule_New(filling, NULL, free_filling) : PyErr_NoMemory();
     if (!capsule) {
         free(filling);
         return NULL;
     }
-    fill_arenas(filling);
-    for (size_t size = 16; size <= LARGEST_SMALL; size += 16)
-        fill_pools(filling, size);
+    if (small_too) {
+        fill_arenas(filling);
+        for (size_t size = 16; size <= LARGEST_SMALL; size += 16)
+            fill_pools(filling, size);
+        fill_cached_chunks(filling);
+    }
     fill_chunks(filling);
     return capsule;
 }
@@ -187,9 +198,9 @@ static PyMethodDef functions[] = {
      "set_instrumented(on, /)\n--\n\nStart or stop Callgrind's counting. Either makes it translate all code again."},
     {"dump_call", py_dump_call, METH_VARARGS,
      "dump_call(function, arguments, /)\n--\n\nMake the call, and have Callgrind write its counts to a file."},
-    {"fill_heap", py_fill_heap, METH_NOARGS,
-     "fill_heap()\n--\n\nFill the allocators' holes until the result is dropped, so that what a block costs does\n"
-     "not depend on the process's past."},
+    {"fill_heap", py_fill_heap, METH_VARARGS,
+     "fill_heap(small_too=True, /)\n--\n\nFill the allocators' holes until the result is dropped, so that what a\n"
+     "block costs does not depend on the process's past. Leaving out the small blocks is much quicker."},
     {NULL, NULL, 0, NULL},
 };
 

@@ -23,10 +23,10 @@ from truecycles.analysis.stack_sampling import (
 from truecycles.options import Options
 from truecycles.results.profiles import FIXED_PLACES, SKIPPED, TARGET, OwnTimes, Place, TurnTimes
 from truecycles.sampling.driven import Driven
-from truecycles.sampling.garbage import collections, collector_restored, set_collector
+from truecycles.sampling.garbage import collector_restored, set_collector
 from truecycles.sampling.instrument import Instrument, Reading, cost_of, open_instrument
+from truecycles.sampling.laps import Lap, Pace, Thinned, Turn
 from truecycles.sampling.track import Track
-from truecycles.sampling.turns import Lap, Pace, Thinned, Turn
 from truecycles.targets.base import Call, Target
 
 TURN_SECONDS = 2e-3
@@ -83,61 +83,58 @@ class Profiler:
         self._waited = False
         track = Track(target, instrument, options, lambda _: nullcontext())
         self._pace = track.warm_up(_WARM_UP_SHARE * seconds)
-        self._making, self._by_thread = track.making_seconds, False
+        self._by_thread = False
         self._prepare(seconds)
-        readings = [reading for _, reading in track.stretches[0]] or [track.time_once()[1]]
+        readings = [reading for _, reading in track.warm_up_batches[1:] or track.warm_up_batches]
         whole = sum(cost_of(reading, instrument) for reading in readings) / instrument.tick_hz
         waits = self._alarm(False) is Alarm.ANY_TIME and any(reading.waits > 0 for reading in readings)
         self.gentle = waits or sum(map(self._waiting, readings)) > WAITS * whole
         """Whether to sample so that no wait is cut short. Rivals must agree on it."""
-        self.forget()
-
-    def warm_up(self, seconds: float) -> Pace:
-        coarse = self.gentle or self._by_thread
-        each = max(self._pace.mean + self._making, 1e-10)
-        calls = int((_COARSE_TURN_SECONDS if coarse else TURN_SECONDS) / each)
-        calls = max(calls, 1 if self._pace.fixed else self._pace.batch)
-        return replace(self._pace, batch=calls, fixed=False, warm_up=0, per=1)
-
-    def forget(self) -> None:
+        self.helped = track.helped
         self._turns: Thinned[TurnTimes] = Thinned()
-        self._stacks: dict[tuple[int, ...], float] = defaultdict(float)
+        self._stacks: defaultdict[tuple[int, ...], float] = defaultdict(float)
         self._samples = self._batches = 0
         self._slowdowns: deque[float] = deque(maxlen=1000)
 
+    def now(self) -> float:
+        """Return the seconds on the instrument's clock."""
+        return self._instrument.now()
+
+    def warm_up(self, seconds: float) -> Pace:
+        """Return the pace, with a batch that is long enough to be sampled. The target is warm already."""
+        coarse = self.gentle or self._by_thread
+        calls = int((_COARSE_TURN_SECONDS if coarse else TURN_SECONDS) / self._pace.seconds)
+        return replace(self._pace, batch=max(calls, self._pace.batch), per=1)
+
     def take(self, turn: Turn) -> Lap:
-        """It takes no lead, since its turns are long, and leaves the code where it is."""
-        before, times = collections(), TurnTimes(0, 0, 0, {})
-        while True:
+        """Sample the calls of one turn."""
+        times = TurnTimes(0, 0, 0, {})
+        while times.calls < turn.calls:
             self._sample(min(turn.calls, self._largest_batch()), times)
-            now, cost = collections(), times.busy + times.waiting
-            collected = now[-1] > before[-1]
-            # With no younger collections, a full one will never come.
-            patience = turn.until.within / (1 if now[1] > before[1] else 10) if turn.until else 0
-            if times.calls >= turn.calls and (collected or cost >= patience):
-                self._turns.add(times)
-                return Lap(times.calls, cost, cost / times.calls, collected=collected, aligned=collected)
+        self._turns.add(times)
+        cost = times.busy + times.waiting
+        return Lap(times.calls, cost, cost / times.calls, times.busy)
 
     def own_times(self) -> OwnTimes:
         places, calls, notes = self._seen()
-        turns = self._turns.entries
+        turns, stacks = self._turns.entries, self._stacks.copy()
         if self._alarm(self.gentle) is Alarm.USER_TIME:
             turns, lost = with_kernel_time(turns)
             if lost:
                 notes.append(_UNPLACED.format(lost))
-                self._stacks[FIXED_PLACES.index(TARGET),] += lost
+                stacks[FIXED_PLACES.index(TARGET),] += lost
         if self.gentle and not self._by_thread:
             notes.append(_GENTLE)
         if self._waited and self._alarm(self.gentle) is Alarm.ANY_TIME:
             notes.append(_INTERRUPTED)
-        if self._pace.threaded:
+        if self.helped:
             notes.append(
                 "Other threads or processes did some of the work. Only the calling thread is sampled."
             )
         return OwnTimes(
             places=places,
             turns=turns,
-            stacks=list(self._stacks.items()),
+            stacks=list(stacks.items()),
             calls=calls,
             samples=self._samples,
             disturbance=max(median(self._slowdowns or [_USUAL_DISTURBANCE]), 0),

@@ -23,8 +23,6 @@ COMMANDS = {
     "doctor": "show which counters work here, why not, and run a self-test",
 }
 
-_INTERRUPTED = 130
-
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command. 0 is done, 1 a regression or unmet requirement, 2 bad input, 3 inconclusive."""
@@ -39,7 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         raise SystemExit(leaving.code or streams.write_each(sys.stdout.flush)) from None
     except KeyboardInterrupt:
         say("truecycles: interrupted")
-        return _INTERRUPTED
+        return streams.INTERRUPTED
     except (InputError, OSError) as error:
         return streams.report(error)
     finally:

@@ -5,6 +5,7 @@ import argparse
 import msgspec
 
 from truecycles.cli import gate
+from truecycles.cli.streams import INTERRUPTED
 from truecycles.errors import InputError
 from truecycles.gate.bisecting import bisect
 from truecycles.gate.run import record_of
@@ -34,5 +35,6 @@ def run(arguments: argparse.Namespace) -> int:
         found, manager = bisect(arguments.good, arguments.bad, request, progress)
         record = record_of(found.gate, manager) if arguments.save else None
     status = 0 if found.culprit or "inconclusive" in arguments.allow else 3
+    status = INTERRUPTED if found.gate.interrupted else status
     fields = msgspec.to_builtins(found)
     return gate.deliver(arguments, fields, lambda fold: bisection_document(found, fold), record, status)

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import json
 import re
+import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -20,11 +21,11 @@ from truecycles.analysis.callgrind import require_valgrind
 from truecycles.analysis.memory_trace import require_memray
 from truecycles.cli import shared
 from truecycles.cli.settings import apply_settings
-from truecycles.cli.streams import write_each
+from truecycles.cli.streams import INTERRUPTED, write_each
 from truecycles.errors import InputError
+from truecycles.gate.jobs import DEFAULT_JOBS
 from truecycles.gate.request import Progress, Request
 from truecycles.gate.run import gate, record_of
-from truecycles.gate.schedule import DEFAULT_JOBS
 from truecycles.gate.sides.installers import find_uv
 from truecycles.gate.suites.kinds import suite_for
 from truecycles.options import check_count, check_number
@@ -44,7 +45,7 @@ PASSES_ON = "pytest"
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = (
         "Arguments after -- go to pytest, or are pyperf scripts or C files. "
-        "Exit: 0 pass, 1 regression, 2 bad input, 3 inconclusive."
+        "Exit: 0 pass, 1 regression, 2 bad input, 3 inconclusive, 130 interrupted."
     )
     parser.add_argument("revision", metavar="BASE", help="the baseline: a branch, tag or commit")
     parser.add_argument(
@@ -82,12 +83,10 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--no-together", action="store_true", help="never run the two sides' calls at once")
     text = f"pairs of workers at once, each on its own core (default {DEFAULT_JOBS}, if there are that many)"
     add("--jobs", type=int, metavar="N", help=text)
-    text = (
-        "the most time to measure (default 5 a benchmark, at least 120); it stops once no verdict is in reach"
-    )
+    text = "a cap on the time spent measuring (default: about 5 a benchmark, and at least 120)"
     add("--budget", type=float, metavar="SECONDS", help=text)
     add("--timeout", type=float, default=120, metavar="SECONDS", help="when a worker has hung (default 120)")
-    add("--no-explain", action="store_true", help="do not profile the 3 worst regressions, for 2.5 s each")
+    add("--no-explain", action="store_true", help="do not profile the 3 worst regressions")
     add("--install", action="store_true", help="build and install each side in a virtual environment")
     text = "with --install, also a package, a requirements.txt or extras such as '.[test]'"
     add("--with", action="append", default=[], dest="requirements", metavar="REQUIREMENT", help=text)
@@ -127,6 +126,7 @@ def run(arguments: argparse.Namespace) -> int:
         "geometric_mean": report.geometric_mean,
     }
     status = 0 if report.accepted else 1 if report.verdict == "regression" else 3
+    status = INTERRUPTED if report.interrupted else status
     return deliver(
         arguments, fields, lambda fold: (gate_comment if fold else gate_document)(report), record, status
     )
@@ -222,6 +222,7 @@ def running() -> Iterator[Progress]:
             row.add_row(ProgressBar(total=1, completed=done, width=30), printable(text))
             live.update(row, refresh=True)
 
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # a CI system cancels a job with it
     try:
         with live if console.is_interactive else ExitStack():
             yield show
@@ -229,6 +230,8 @@ def running() -> Iterator[Progress]:
         raise
     except Exception:  # noqa: BLE001 (it is shown whole)
         raise InputError(f"the gate itself failed:\n{traceback.format_exc()}") from None
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def _shard(text: str) -> tuple[int, int]:

@@ -19,7 +19,8 @@ from truecycles.results.records import Record, results_of
 from truecycles.results.storage import write_atomically
 from truecycles.runners.programs.commands import Command, parse_command
 from truecycles.runners.programs.launcher import CommandError, Streams
-from truecycles.runners.programs.running import Plan, Program, Report, distinct_commands, run_programs
+from truecycles.runners.programs.running import Report, run_programs
+from truecycles.runners.programs.tracks import Plan, Program, distinct_commands
 
 MAX_COMMANDS = 1000
 _EXPORTS = ("json", "csv", "markdown")

@@ -11,6 +11,9 @@ from truecycles.text import say
 
 _VERDICT, _FAILED, _PIPE_CLOSED = 1, 2, 141
 
+INTERRUPTED = 130
+"""The exit status after Ctrl-C."""
+
 
 def open_closed_streams() -> None:
     """On the null device, or the next file or pipe that is opened would take a standard stream's place."""

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 from msgspec.structs import replace
 
 from truecycles.errors import InputError
+from truecycles.gate.evidence import Evidence, Outlook
 from truecycles.gate.manager import Manager
 from truecycles.gate.passes.simulation import simulate_benchmarks
 from truecycles.gate.pool import WorkerPool
@@ -20,19 +21,17 @@ from truecycles.gate.sides.building import SideBuilder, Wanted
 from truecycles.gate.sides.side import GateSide, Unbuilt
 from truecycles.gate.suites.kinds import suite_for
 from truecycles.results.findings import Bisection, BisectStep, Finding, Metric
-from truecycles.stats.gating import Evidence, Outlook
+from truecycles.stats.decision import Company, Rule, judge
 from truecycles.stats.intervals import Estimate
 from truecycles.workers.scratch import Scratch
 
-FEWEST_PAIRS, _MOST_PAIRS = 3, 24
-"""For a step. After the most, it goes by its estimate."""
-_ERROR = 0.05
 _SIZED = 1 / 5
 """The whole change is measured to within this share of itself."""
 _CULPRITS_SHARE = 3 / 5
 _TAIL = 1 / 8
 """Of a slowdown that is spread, this share may come before the candidates, and as much after them."""
-_FAR_SLOWER = Estimate(10, 10, 10)
+_FAR_SLOWER, _NO_SLOWER = Estimate(10, 10, 10), Estimate(0, 0, 0)
+"""These stand in the search for a change that has no ratio. They are never reported."""
 
 _Settled = Callable[[Estimate], bool]
 
@@ -50,7 +49,8 @@ def bisect(good: str, bad: str, request: Request, progress: Progress) -> tuple[B
         found = Bisection(good=first, bad=last, outcome="inconclusive", gate=report)
         if report.verdict == "pass" and any(finding.verdict == "pass" for finding in report.findings):
             found = replace(found, outcome="no-slowdown")
-        if slower := [f for f in report.findings if f.verdict == "regression" and f.decisive.ratio]:
+        slower = [f for f in report.findings if f.verdict == "regression" and f.decisive.ratio]
+        if slower and not report.interrupted:
             search = _Search(builder, manager, slower[0], dict(zip((first, last), ends, strict=True)))
             found = search.conclude(found)
         commits = {first, last, *found.candidates, *(step.commit for step in found.steps)}
@@ -65,7 +65,9 @@ class _Blame(NamedTuple):
 
 
 class _StepEvidence(Evidence):
-    """Stops once `settled` accepts the logarithm of the ratio."""
+    """Stops once `settled` accepts the logarithm of the ratio. After the most pairs, the estimate stands."""
+
+    rule = Rule(fewest=4, most=24)
 
     def __init__(self, finding: Finding, metric: Metric, settled: _Settled) -> None:
         super().__init__(finding.name, finding.threshold or 0, metric)
@@ -73,25 +75,33 @@ class _StepEvidence(Evidence):
         """With instructions as the metric, what their count showed."""
         self._of_first_calls, self._settled = finding.decisive is not finding, settled
 
-    def outlook(self, benchmarks: int) -> Outlook:
-        count = len(self.pairs)
-        done = self.metric == "instructions" or (count >= FEWEST_PAIRS and self.is_settled())
-        return Outlook(self.find(_ERROR), not done, owed=count < FEWEST_PAIRS)
+    def outlook(self, company: Company) -> Outlook:
+        outlook = super().outlook(company)
+        if self.metric == "instructions" or not self.pairs:
+            return outlook
+        wanted = self.rule.wanted(len(self.pairs), settled=self.is_settled())
+        return Outlook(outlook.finding, wanted, owed=len(self.pairs) < self.rule.fewest)
 
     def is_settled(self) -> bool:
         logs = self.logs()
-        return not logs or bool(self.counted) or len(self.pairs) >= _MOST_PAIRS or self._settled(logs)
+        return not logs or bool(self.counted) or len(self.pairs) >= self.rule.most or self._settled(logs)
 
     def logs(self) -> Estimate | None:
-        if len(self.pairs) < 2 and not self.counted:
+        """Return the logarithm of the ratio. A side that is too quick for one gives only a direction."""
+        if counted := self.counted:
+            if counted.ratio and counted.low and counted.high:
+                return Estimate(*map(math.log, (counted.ratio, counted.low, counted.high)))
+            return _FAR_SLOWER if counted.verdict == "regression" else _NO_SLOWER
+        if len(self.pairs) < 2:
             return None
-        finding = self.counted or self.find(_ERROR)
-        change = self.first_calls(_ERROR) if self._of_first_calls else finding
-        if change and change.ratio and change.low and change.high:
-            return Estimate(*map(math.log, (change.ratio, change.low, change.high)))
-        # A side is too quick for a ratio, which the other then only has to be clearly on one side of.
-        bound = -1.0 if finding.improved else _FAR_SLOWER.value if finding.verdict == "regression" else 0.0
-        return Estimate(bound, bound, bound)
+        chance = self.rule.chance(len(self.pairs))
+        if self._of_first_calls:
+            ratio, found = judge(self.first_call_observations(), self.threshold, chance)
+        else:
+            ratio, found = judge(self.observations(self.metric), self.threshold, chance, self.floors())
+        if ratio:
+            return Estimate(*map(math.log, ratio[:3]))
+        return _FAR_SLOWER if found == "slower" else _NO_SLOWER
 
 
 class _Hung(Exception):
@@ -106,7 +116,7 @@ class _Search:
         self._sides: dict[str, GateSide] = dict(ends)
         self._metric = builder.request.metric
         self._skipped: set[str] = set()
-        self._catalogue, used = first.catalogue, first.editions[finding.name]
+        self._catalogue, used = first.catalogue, first.ledger.editions[finding.name]
         self._editions = sorted(first.catalogue.editions, key=lambda edition: edition != used)
         self._trials: dict[tuple[str, str], _StepEvidence] = {}
         self._trials[self._ends[0], self._ends[1]] = whole = _StepEvidence(finding, self._metric, _is_sized)
@@ -115,6 +125,14 @@ class _Search:
         self._steps: dict[tuple[str, str], BisectStep] = {}
 
     def conclude(self, found: Bisection) -> Bisection:
+        """Search, and fill in what was found. If that is interrupted, the steps so far are kept."""
+        try:
+            return self._search(found)
+        except KeyboardInterrupt:
+            gate, steps = replace(found.gate, interrupted=True), list(self._steps.values())
+            return replace(found, benchmark=self._finding.name, steps=steps, gate=gate)
+
+    def _search(self, found: Bisection) -> Bisection:
         whole = self._measure(found.good, found.bad, _is_sized)
         found = replace(found, benchmark=self._finding.name, whole=self._steps[found.good, found.bad])
         if not whole or whole.low <= 0:
@@ -186,8 +204,12 @@ class _Search:
         step, logs = BisectStep(commit=new, against=old, problem=problem), None if problem else trial.logs()
         if logs:
             self._trials[old, new] = trial
-            ratio, low, high = map(math.exp, logs)
-            step = replace(step, ratio=ratio, low=low, high=high, pairs=len(trial.pairs))
+            step = replace(step, pairs=len(trial.pairs))
+            if logs is _FAR_SLOWER or logs is _NO_SLOWER:
+                step = replace(step, direction="slower" if logs is _FAR_SLOWER else "no slower")
+            else:
+                ratio, low, high = map(math.exp, logs)
+                step = replace(step, ratio=ratio, low=low, high=high)
         self._steps[old, new] = step
         return logs
 
@@ -199,6 +221,7 @@ class _Search:
             with closing(WorkerPool(self._builder, old, new)) as pool:
                 manager = Manager(self._builder, pool, catalogue, [trial], f"{new.revision}: ")
                 manager.measure()
+                manager.proof.conclude()
                 if self._metric == "instructions":
                     simulate_benchmarks(manager, pool, functions=False)
             finding = manager.findings.get(trial.name)

@@ -85,6 +85,8 @@ class RunTest(Struct, tag=True):
     """Under Callgrind: make the calls that are ordered, and end the test there."""
     modules: bool = False
     """Time each module that it imports, once."""
+    inspect: bool = True
+    """Watch what it does to its inputs, and report what it has loaded. A few of its pairs are enough."""
 
 
 class Leave(Struct, tag=True):

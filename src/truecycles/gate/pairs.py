@@ -7,14 +7,8 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from truecycles.gate.messages import Collected, Finished, RunTest
-from truecycles.stats.trials import Trial
-from truecycles.trials.pairing import Pairing
+from truecycles.gate.messages import Collected, RunTest
 from truecycles.workers.worker import Lost, Worker
-
-_SHORTEST_SECONDS = 0.02
-_LONGEST_SECONDS = 0.5
-"""For each side of a benchmark, and of all together. Slow calls and rare costs take longer."""
 
 
 class Pair:
@@ -36,14 +30,6 @@ class Pair:
             self.workers[side].send(order)
             reports[side] = self.workers[side].receive()
         return [reports[0], reports[1]]
-
-    def measure(
-        self, test: str, following: str | None, pairing: Pairing, benchmarks: int, cpu: int | None
-    ) -> tuple[Trial | None, list[Finished]]:
-        """A pair is worth about as much time in measuring as it took to start, if the budget allows."""
-        worth = min(self.start_seconds / 2, _LONGEST_SECONDS) / benchmarks
-        seconds = max(min(worth, pairing.longest), _SHORTEST_SECONDS)
-        return pairing.run(self.workers, self.tell(RunTest(test, following)), seconds, cpu)
 
 
 def visit_each(

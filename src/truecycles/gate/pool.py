@@ -20,10 +20,7 @@ from truecycles.gate.sides.side import GateSide
 from truecycles.gate.suites.kinds import suite_for
 from truecycles.workers.janitor import kill_group
 from truecycles.workers.protocol import python_command
-from truecycles.workers.worker import Worker, end_workers, start_workers
-
-_PAIRS_WITH_OWN_PARENTS = 10
-"""A new parent brings a new hash seed and new addresses. Later, each serves one pair in this many."""
+from truecycles.workers.worker import Lost, Worker, end_workers, start_workers
 
 
 class WorkerPool:
@@ -43,7 +40,7 @@ class WorkerPool:
         self.callgrinds: dict[GateSide, Callgrind] = {}
         self._counting = False
         self._pairs_left: dict[int, int] = {}
-        self._pairs, self._aborted, self._lock = 0, False, threading.Lock()
+        self._pairs, self.aborted, self._lock = 0, False, threading.Lock()
         for side in self.sides:
             brief = self.brief(side)
             # A program is timed without the hook, so there it may only watch.
@@ -80,7 +77,7 @@ class WorkerPool:
         reusable = False
         try:
             with self._lock:
-                if self._aborted:
+                if self.aborted:
                     raise InterruptedError
                 if self._workers.get(job, {}).keys() != set(sides):
                     self._end(job)
@@ -96,17 +93,27 @@ class WorkerPool:
                 worker.send(Leave())
             self._pairs_left[job] -= 1
             reusable = all([each.join() for each in workers]) and self._pairs_left[job] > 0  # noqa: C419
+        except Lost:
+            if self.aborted:  # and so through no fault of a benchmark's
+                raise InterruptedError from None
+            raise
         finally:
             if not reusable:
                 self._end(job)
 
     def abort(self) -> None:
-        """Kill every job's workers, so that its thread comes to an end."""
+        """Kill every job's workers, so that its `started` block raises InterruptedError."""
         with self._lock:
-            self._aborted = True
+            self.aborted = True
             for workers in list(self._workers.values()):
                 for worker in workers.values():
                     kill_group(worker.process.pid)
+
+    def resume(self) -> None:
+        """Allow new workers again, if the last ones were aborted."""
+        if self.aborted:
+            self.close()
+            self.aborted = False
 
     def close(self) -> None:
         for job in list(self._workers):
@@ -158,7 +165,8 @@ class WorkerPool:
         # One hash seed for both sides, so that its luck cancels.
         variables = {"PYTHONHASHSEED": str(self._shuffler.randrange(1, 2**32))} | os.environ
         variables.pop("PYTHONDONTWRITEBYTECODE", None)
-        self._pairs_left[job] = 1 + bool(self._plugins) * self._pairs // _PAIRS_WITH_OWN_PARENTS
+        # A new parent brings a new seed and new addresses, but is slow to start. Later ones serve more pairs.
+        self._pairs_left[job] = math.isqrt(max(self._pairs - 1, 1)) if self._plugins else 1
         together = self._plugins and sides[0].environment is sides[-1].environment
         for group in [sides] if together else [[side] for side in sides]:
             self._run(group, variables, job)

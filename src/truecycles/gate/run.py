@@ -9,9 +9,10 @@ from msgspec.structs import replace
 
 from truecycles.errors import InputError
 from truecycles.gate.catalogue import discover
+from truecycles.gate.evidence import Evidence
 from truecycles.gate.manager import Manager
 from truecycles.gate.passes.imports import explain_imports
-from truecycles.gate.passes.memory import judge_memory
+from truecycles.gate.passes.memory import MemoryPass
 from truecycles.gate.passes.profiles import explain_regressions
 from truecycles.gate.passes.simulation import simulate_benchmarks, simulate_native_regressions
 from truecycles.gate.pool import WorkerPool
@@ -25,7 +26,6 @@ from truecycles.results.findings import GateRecord, GateReport, importance
 from truecycles.results.provenance import source_text, with_commit
 from truecycles.results.records import Comparison, Result
 from truecycles.results.shards import split_suite
-from truecycles.stats.gating import Evidence
 from truecycles.stats.memory_gating import worsened
 from truecycles.workers.scratch import Scratch
 
@@ -54,15 +54,7 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
             Evidence(name, threshold, builder.request.metric) for name in catalogue.tests if name in own
         ]
         manager = Manager(builder, pool, catalogue, evidence)
-        notes = [*(manager.measure() if evidence else []), *pool.suite.left_out()]
-        if builder.request.counts_instructions:
-            notes += simulate_benchmarks(manager, pool, functions=builder.request.explain)
-        elif builder.request.explain:
-            notes += simulate_native_regressions(manager, pool)
-        explain_imports(manager, builder.request)
-        judge_memory(manager, builder.request)
-        if builder.request.explain and builder.request.metric != "instructions" and not pool.suite.whole:
-            notes += explain_regressions(manager, (old.tree.root, new.tree.root))
+        notes, interrupted = _measure(manager, pool, builder.request)
     if not (builder.request.install or builder.request.python or new.environment.is_ours):
         notes.append(f"truecycles has an environment to itself, so it used {new.environment.prefixes[0]}.")
     for name, change in catalogue.resized.items():
@@ -74,7 +66,7 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
     if not (findings or shard):
         raise InputError("no benchmark was measured: each was skipped, or never called `benchmark`")
     pairs = [pair for case in manager.cases.values() for pair in case.evidence.pairs]
-    results = [after for _, after in pairs] or list(manager.alone.values())
+    results = [after for _, after in pairs] or list(manager.ledger.alone.values())
     report = GateReport(
         revision=old.revision or "",
         commit=old.tree.commit or "",
@@ -89,10 +81,38 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
         machine=results[0].machine if results else None,
         base_python=pairs[0][0].machine.python if pairs else None,
         shard=shard,
+        interrupted=interrupted,
         environments=_environments(builder.request, old, new),
         packages=changed_packages(old.environment, new.environment, old.projects | new.projects),
     )
     return report, manager
+
+
+def _measure(manager: Manager, pool: WorkerPool, request: Request) -> tuple[list[str], bool]:
+    """Time the benchmarks and run the later passes. Return the notes, and whether that was interrupted."""
+    notes, memory = [], None
+    try:
+        manager.measure()
+        notes += [*manager.notes(), *pool.suite.left_out()]
+        if request.metric == "instructions":
+            notes += simulate_benchmarks(manager, pool, functions=request.explain)
+        (memory := MemoryPass(manager, request)).run()
+        if request.metric != "instructions":
+            if request.simulate:
+                notes += simulate_benchmarks(manager, pool, functions=request.explain)
+            elif request.explain:
+                notes += simulate_native_regressions(manager, pool)
+        explain_imports(manager, request)
+        if request.explain and request.metric != "instructions" and not pool.suite.whole:
+            old, new = pool.sides
+            notes += explain_regressions(manager, (old.tree.root, new.tree.root))
+    except KeyboardInterrupt:
+        (memory or MemoryPass(manager, request)).give_up()
+        return [
+            "The gate was interrupted, so this is what it had found by then.",
+            *(notes or manager.notes()),
+        ], True
+    return notes, False
 
 
 def _environments(request: Request, old: GateSide, new: GateSide) -> tuple[str, str] | None:
@@ -133,6 +153,6 @@ def record_of(report: GateReport, manager: Manager) -> GateRecord | None:
             ]
             changes = [replace(comparison.changes[0], simulated=finding.simulated)]
             records.append(replace(comparison, results=results, changes=changes))
-        elif finding.name in manager.alone:
-            records.append(manager.alone[finding.name])
+        elif finding.name in manager.ledger.alone:
+            records.append(manager.ledger.alone[finding.name])
     return GateRecord(records=[*records], gate=report) if records or report.shard else None

@@ -26,7 +26,7 @@ from truecycles.runners.benchmarking import compare, make_options
 from truecycles.runners.interpreters import ELSEWHERE, RawCode, measure_raw
 from truecycles.runners.pedantic import Arguments, Stage, measure_staged
 from truecycles.runners.session import Measured, measure_code
-from truecycles.sampling.turns import Pacer
+from truecycles.sampling.laps import Pacer
 from truecycles.targets.base import Target
 from truecycles.targets.eventloops import on_callers_loop
 from truecycles.targets.making import Benchable

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from truecycles.pytest_plugin.fixture import Benchmark
     from truecycles.pytest_plugin.summary import Summary
     from truecycles.results.records import Comparison, Result
-    from truecycles.sampling.turns import Pacer
+    from truecycles.sampling.laps import Pacer
 
 _SWITCHES = ("only", "skip", "disable", "enable")
 _BENCHMARK = pytest.StashKey["Benchmark"]()

@@ -184,6 +184,8 @@ class GateReport(Struct, frozen=True, kw_only=True):
     """What to call the baseline's and the candidate's, if the user gave two."""
     packages: list[PackageChange] = []
     """Those whose versions differ between the sides."""
+    interrupted: bool = False
+    """Whether a signal ended the gate before it had finished."""
 
     @property
     def verdict(self) -> Literal["regression", "pass", "inconclusive"]:
@@ -222,6 +224,8 @@ class BisectStep(Struct, frozen=True, kw_only=True):
     problem: str | None = None
     hung: bool = False
     """Whether it gave no answer in time. It then counts as slow, and is not skipped."""
+    direction: Literal["slower", "no slower"] | None = None
+    """In place of the ratio, if a side costs too little to have one."""
 
 
 class Bisection(Struct, frozen=True, kw_only=True):

@@ -13,11 +13,11 @@ from truecycles.results.profiles import OwnTimes, Profile
 from truecycles.results.records import Comparison, Explanation, Result, results_of
 from truecycles.runners.benchmarking import make_options, simulator
 from truecycles.runners.session import find_remote, judge_rivals, measure, with_targets
-from truecycles.sampling.sampler import Sampler
 from truecycles.stats.attribution import attribute
-from truecycles.stats.stopping import Schedule
 from truecycles.targets.base import Target
 from truecycles.targets.making import Benchable
+from truecycles.trials.profiling import take_profiled_turns
+from truecycles.trials.sides import LocalSides
 
 DEFAULT_BUDGET = 3.0
 _TIMING_SHARE = 0.1
@@ -113,8 +113,5 @@ def _sample(targets: Sequence[Target], options: Options, budget: float, started:
     with profilers(targets, options, budget) as sides:
         left = budget * (1 - _RESERVED_SHARE) - (time.monotonic() - started)
         seconds = max(left, _LEAST_SAMPLING_SHARE * budget)
-        schedule = Schedule(looks=(seconds,), room=seconds, rivals=len(targets) > 1)
-        sampler = Sampler(sides, schedule)
-        sampler.warm_up()
-        sampler.take_rounds()
+        take_profiled_turns(LocalSides(sides), [side.warm_up(0) for side in sides], seconds)
         return [side.own_times() for side in sides]

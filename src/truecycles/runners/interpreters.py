@@ -17,7 +17,7 @@ from truecycles.options import Options
 from truecycles.runners.session import Measured, measure
 from truecycles.sampling.driven import Driven
 from truecycles.sampling.instrument import Instrument, Reading
-from truecycles.sampling.turns import Pacer
+from truecycles.sampling.laps import Pacer
 from truecycles.targets.base import Call
 from truecycles.targets.inputs import Watched
 from truecycles.workers.protocol import last_output
@@ -46,6 +46,8 @@ def measure_raw(code: RawCode, options: Options, name: str, turns: Pacer | None 
 
 class _Relay(Instrument):
     """Passes on the readings that the interpreters took."""
+
+    elsewhere = True
 
     def __init__(self, meter: Meter) -> None:
         super().__init__(meter, -1)

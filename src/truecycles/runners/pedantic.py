@@ -8,7 +8,7 @@ from typing import Any
 
 from truecycles.options import Options
 from truecycles.runners.session import Measured, measure
-from truecycles.sampling.turns import Pacer
+from truecycles.sampling.laps import Pacer
 from truecycles.targets import inputs, loops
 from truecycles.targets.base import Call
 from truecycles.targets.fresh import Fresh

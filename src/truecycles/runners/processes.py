@@ -1,12 +1,12 @@
 """Statements measured in new processes, one for each. A set of such processes is one observation."""
 
+import contextlib
 import dataclasses
 import json
 import math
 import os
 import sys
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,9 +20,11 @@ from truecycles.runners.session import target_names
 from truecycles.runners.workers import statements as statement_worker
 from truecycles.stats.memory_change import with_memory_changes
 from truecycles.stats.pooling import pool_sides
-from truecycles.stats.trials import Trial, observed, trusted, typical_ratio, usual_method
-from truecycles.trials.loop import Need, repeat_trial
-from truecycles.trials.pairing import LONGEST_LOOP_SECONDS, Pairing
+from truecycles.trials.local import Sampled
+from truecycles.trials.loop import repeat_trial
+from truecycles.trials.pairing import Pairing
+from truecycles.trials.remote import RemoteSides, conduct
+from truecycles.trials.taking import take_trial
 from truecycles.validity.checks import RESULTS_DIFFER
 from truecycles.validity.transfer import always_differ
 from truecycles.workers.protocol import Done, python_command
@@ -32,55 +34,64 @@ from truecycles.workers.worker import Worker, end_workers, start_workers
 _DEFAULT_SECONDS = 0.8
 """For each set of rivals."""
 
-_Conductor = Callable[[Sequence[Worker], Sequence[Any]], tuple[Trial | None, list[Any]]]
-_Take = Callable[[_Conductor | None], tuple[Trial | None, list[Done]]]
-
 
 def bench_in_processes(statement: object, options: Options, names: Sequence[str] | None) -> Result:
-    names = target_names(names, _checked([statement], options))
-    return _pooled(_sets([statement], options, lambda take: take(None)[1]), names)[0]
+    """Measure a statement in one new process after another, each of which does so by itself."""
+    names, sets = target_names(names, _checked([statement], options)), list[list[Done]]()
+
+    def take() -> None:
+        with _workers(scratch, [statement], options) as (_, reports):
+            sets.append(reports)
+
+    with Scratch() as scratch:
+        repeat_trial(lambda: len(sets) < options.processes, take)
+    return _pooled(sets, names)[0]
 
 
 def compare_in_processes(
     statements: Sequence[object], options: Options, names: Sequence[str] | None, margin: float
 ) -> Comparison:
+    """Take one trial in each set of new processes, and judge the later statements against the first."""
     names = target_names(names, _checked(statements, options))
-    trials: list[Trial] = []
     seconds = (options.budget or _DEFAULT_SECONDS) / len(statements)
-    longest = seconds if options.budget else LONGEST_LOOP_SECONDS
-    pairing = Pairing(trials, seconds / 2, together=options.together, longest=longest)
+    longest = seconds if options.budget else 4 * seconds
+    pairing = Pairing(
+        seconds=seconds, look=seconds, longest=longest, separate=True, together=options.together
+    )
+    sets: list[list[Done]] = []
 
-    def paired(take: _Take) -> list[Done] | None:
-        nonlocal pairing
-        try:
-            trial, done = take(partial(pairing.run, seconds=seconds))
-        except InputError:
-            if not pairing.overlapped:
-                raise
-            # Rivals that run at once can collide on a fixed file or port.
-            pairing = Pairing(trials, seconds / 2, together=False, longest=longest)
-            return None
+    def take() -> None:
+        with _workers(scratch, statements, options) as (workers, reports):
+            sides = RemoteSides(workers, reports)
+            try:
+                trial = conduct(sides, lambda: take_trial(sides, sides.warm_up() or [], pairing.plan()))
+            except InputError:
+                if not sides.overlapped:
+                    raise
+                pairing.may_overlap = False  # rivals that run at once can collide on a fixed file or port
+                raise _Collided from None
         assert trial
-        trials.append(trial)
-        return done
+        pairing.add(trial)
+        sets[:] = [*sets, sides.reports] if pairing.trials else []
 
-    sets = _sets(statements, options, paired)
+    def take_or_part() -> None:
+        with contextlib.suppress(_Collided):
+            take()
+
+    with Scratch() as scratch:
+        repeat_trial(lambda: len(sets) < options.processes, take_or_part)
     results = _pooled(sets, names)
     values = [[done[index].value for done in sets] for index in range(len(names))]
     for index, result in enumerate(results):
         if RESULTS_DIFFER.code not in options.ignore and always_differ(values[0], values[index]):
             results[index] = replace(result, warnings=[RESULTS_DIFFER, *result.warnings])
-    counted = {side: list(filter(None, trusted(trials, side))) for side in range(1, len(statements))}
-    observations = [
-        [observed(trial.costs.seconds[0], trial.costs.seconds[side]) for trial in own]
-        for side, own in counted.items()
-    ]
-    comparison = compared(results, observations, margin, pairs=len(sets), ignore=options.ignore)
-    changes = [
-        replace(change, pairing=usual_method(own), typical_ratio=change.ratio and typical_ratio(own, side))
-        for change, (side, own) in zip(comparison.changes, counted.items(), strict=True)
-    ]
+    comparison = compared(results, Sampled(pairing), margin, pairs=len(sets), ignore=options.ignore)
+    changes = [replace(change, pairing=pairing.usual_method()) for change in comparison.changes]
     return with_memory_changes(replace(comparison, changes=changes))
+
+
+class _Collided(Exception):
+    """A rival failed while another ran."""
 
 
 def _checked(statements: Sequence[Any], options: Options) -> list[str]:
@@ -99,44 +110,36 @@ def _pooled(sets: Sequence[Sequence[Done]], names: Sequence[str]) -> list[Result
     return pool_sides(sides)
 
 
-def _sets(
-    statements: Sequence[object], options: Options, trial: Callable[[_Take], list[Done] | None]
-) -> list[list[Done]]:
-    """What each set of workers reported at its end. `trial` conducts one, and may discard it."""
-    sets: list[list[Done]] = []
-    with Scratch() as scratch:
-        take = partial(_run_set, scratch, statements, options)
-        repeat_trial(
-            lambda: Need(owed=len(sets) < options.processes), lambda: sets.extend(filter(None, [trial(take)]))
-        )
-    return sets
+@contextlib.contextmanager
+def _workers(
+    scratch: Scratch, statements: Sequence[object], options: Options
+) -> Iterator[tuple[list[Worker], list[Any]]]:
+    """Start a worker for each statement, and give the block their first reports.
 
-
-def _run_set(
-    scratch: Scratch, statements: Sequence[object], options: Options, run: _Conductor | None
-) -> tuple[Trial | None, list[Done]]:
-    """A lone statement's worker measures it by itself."""
-    budget = options.budget or (_DEFAULT_SECONDS if run else None)
+    On Linux, rivals are forked from one new parent, so that they share its addresses and its hash seed.
+    """
+    rivals = len(statements) > 1
+    budget = options.budget or (_DEFAULT_SECONDS if rivals else None)
     fields = json.dumps(dataclasses.asdict(options) | {"processes": 1, "budget": budget}, default=float)
+    logs = [scratch.folder / f"{side}.log" for side in range(len(statements))]
+    for log in logs:
+        log.write_bytes(b"")
+    twins, command = rivals and sys.platform == "linux", python_command(statement_worker.__name__)
     workers: list[Worker] = []
     try:
-        reports = []
-        for side, statement in enumerate(
-            statements
-        ):  # one after the other, as a setup may not run twice at once
-            (log := scratch.folder / f"{side}.log").write_bytes(b"")
+        for group in [logs] if twins else [[log] for log in logs]:
             workers += start_workers(
-                scratch, python_command(statement_worker.__name__), Done, [log], stdout=None
+                scratch, command, Done, group, preload=["truecycles"] * twins, stdout=None
             )
-            workers[-1].name = "a measuring process"
-            job = statement_worker.Job(
-                json.dumps(statement), fields, list(map(os.fspath, sys.path)), bool(run)
+        reports, path = [], list(map(os.fspath, sys.path))
+        for worker, statement in zip(workers, statements, strict=True):  # a setup may not run twice at once
+            worker.name = "a measuring process"
+            worker.send(
+                statement_worker.Job(json.dumps(statement), fields, path, rivals, os.fsencode(worker.log))
             )
-            workers[-1].send(job)
-            reports.append(workers[-1].receive())
-        outcome = run(workers, reports) if run else (None, reports)
+            reports.append(worker.receive())
+        yield workers, reports
         for worker in workers:
             worker.join(math.inf)
-        return outcome
     finally:
         end_workers(scratch, workers)

@@ -2,8 +2,9 @@
 
 import dataclasses
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
 from inspect import iscoroutine
 from typing import NamedTuple, NoReturn, TypeVar
 
@@ -21,20 +22,19 @@ from truecycles.sampling.driven import Driven
 from truecycles.sampling.garbage import collector_restored
 from truecycles.sampling.idle_wait import IdleWait
 from truecycles.sampling.instrument import open_instrument
+from truecycles.sampling.laps import Pacer, Turn
 from truecycles.sampling.reduction import reduce
-from truecycles.sampling.sampler import Sampled, Sampler
 from truecycles.sampling.selection import Rounds, choose_rounds
 from truecycles.sampling.track import Track
-from truecycles.sampling.turns import Pacer, Turn
 from truecycles.stats.memory_change import with_memory_changes
-from truecycles.stats.ratios import blocks
-from truecycles.stats.stopping import Schedule
 from truecycles.targets.base import Target
 from truecycles.targets.making import Benchable, make_target, needs_event_loop, parse_targets
 from truecycles.targets.workspace import Workspace
+from truecycles.trials.local import Meeting, Sampled, take_exact_rounds
+from truecycles.trials.schedule import Schedule
 from truecycles.validity import check_codes
 from truecycles.validity.inspection import Inspection
-from truecycles.validity.interference import Cause, InterferenceWatch
+from truecycles.validity.interference import Cause, InterferenceWatch, warm_up_and_watch
 from truecycles.validity.samples import check_samples
 from truecycles.validity.sketches import UNKNOWN
 
@@ -50,7 +50,7 @@ class Measured(NamedTuple):
 
 
 Run = tuple[list[Measured], Sampled | None, list[Cause | None]]
-"""What each target gave, their turns, and what changed each one's cost."""
+"""What each target gave, their trials, and what changed each one's cost."""
 
 
 class RemoteTarget(Target):
@@ -92,8 +92,7 @@ def measure(targets: Sequence[Target], options: Options, *, turns: Pacer | None 
     """Sample targets that are not rivals, such as a sweep's sizes. With `turns`, there is one."""
     if turns and not isinstance(targets[0], Driven) and (count := getattr(turns, "count", None)):
         count(targets, options)  # under Callgrind, where this ends the test in place of a timing
-    schedule = Schedule(looks=(options.seconds,), room=options.seconds, checked=len(targets) == 1)
-    return _run(targets, options, schedule, turns)[0]
+    return _run(targets, options, Schedule.lasting(options.seconds), turns)[0]
 
 
 def measure_rivals(
@@ -104,30 +103,20 @@ def measure_rivals(
 
 
 def judge_rivals(targets: Sequence[Target], options: Options, margin: float) -> Comparison:
-    results, outcome, causes = sample_rivals(targets, options, margin)
-    baseline, *candidates = outcome.series
-    comparison = compared(
-        results,
-        [blocks(baseline, candidate) for candidate in candidates],
-        margin,
-        pairs=len(baseline.totals),
-        confidence=outcome.confidence,
-        interference=causes,
-        ignore=options.ignore,
-    )
+    results, sampled, causes = sample_rivals(targets, options, margin)
+    pairs = min(len(result.samples) for result in results)
+    comparison = compared(results, sampled, margin, pairs=pairs, interference=causes, ignore=options.ignore)
     return with_memory_changes(comparison)
 
 
 def sample_rivals(
     targets: Sequence[Target], options: Options, margin: float
 ) -> tuple[list[Result], Sampled, list[Cause | None]]:
-    """Each one's result, their turns, and what changed each one's cost."""
+    """Each one's result, their trials, and what changed each one's cost."""
     schedule = Schedule.for_rivals(options.budget, margin)
-    options = dataclasses.replace(options, budget=schedule.looks[0])
-    measured, outcome, causes = _run(targets, options, schedule)
-    assert outcome
-    shared: Cause | None = "garbage" if outcome.mixed_garbage else "turns" if outcome.disturbed else None
-    return [each.result for each in measured], outcome, [cause or shared for cause in causes]
+    measured, sampled, causes = _run(targets, dataclasses.replace(options, budget=schedule.seconds), schedule)
+    assert sampled
+    return [each.result for each in measured], sampled, causes
 
 
 def target_names(given: Sequence[str] | None, own: Sequence[str]) -> list[str]:
@@ -171,45 +160,31 @@ def run_here(
     targets: Sequence[Target],
     options: Options,
     schedule: Schedule,
-    sample: Callable[[Sequence[Track]], Sampled | None] | None = None,
+    sample: Callable[[Sequence[Track]], Sampled] | None = None,
     turns: Pacer | None = None,
 ) -> Run:
-    """`sample` gives the targets their turns, if they have rivals elsewhere."""
+    """Measure targets that this process calls or drives. `sample` takes their trials in a way of its own."""
     driven = all(isinstance(target, Driven) for target in targets)
     here = Options(cycles="estimated") if driven else options
     with open_instrument(here.events, here.cycles) as instrument, ExitStack() as cleanup:
         cleanup.enter_context(collector_restored())
-        inspection = Inspection(cleanup)
-        watch = InterferenceWatch() if schedule.rivals and options.rounds is None and not driven else None
-
-        @contextmanager
-        def around_first(track: Track) -> Iterator[None]:
-            with watch.first_call(track) if watch else nullcontext(), inspection.first_call(track):
-                yield
-
-        alone, paced = len(targets) == 1, bool(turns)
-        settings = [
-            (t.instrument, t.options) if isinstance(t, Driven) else (instrument, options) for t in targets
-        ]
-        tracks = [
-            Track(target, *own, around_first, keep_last=alone, paced=paced)
-            for target, own in zip(targets, settings, strict=True)
-        ]
-        outcome = None
+        inspection, tracks = Inspection(cleanup, watches_inputs=not turns or turns.inspects), []
+        for target in targets:
+            own = (target.instrument, target.options) if isinstance(target, Driven) else (instrument, options)
+            tracks.append(
+                Track(target, *own, inspection.first_call, keep_last=len(targets) == 1, paced=bool(turns))
+            )
+        sampled, watch = None, None
         if turns:
             turns.serve(tracks[0])
-            _finish_alone(tracks[0], options)
-            tracks[0].add_late_controls()
+            _finish_alone(tracks[0])
         elif sample:
-            outcome = sample(tracks)
+            sampled = sample(tracks)
         else:
-            goes_on = idle_wait(tracks[0]) if options.budget is None and alone else None
-            sampler = Sampler(tracks, schedule, instrument.now, instrument.pause, goes_on=goes_on)
-            sampler.warm_up()
-            outcome = sampler.take_rounds()
-        causes = watch.causes(tracks) if watch else [None] * len(tracks)
+            sampled, watch = _meet(tracks, options, schedule)
+        causes = watch.causes() if watch else [None] * len(tracks)
         results = []
-        for track, rounds in zip(tracks, _rounds(tracks, rivals=schedule.rivals), strict=True):
+        for track, rounds in zip(tracks, _rounds(tracks, sampled, rivals=schedule.rivals), strict=True):
             result, conditions = reduce(track, rounds)
             results.append(
                 replace(result, warnings=check_samples(track, result, conditions) + result.warnings)
@@ -226,24 +201,48 @@ def run_here(
             measured.append(
                 Measured(with_memory(result, track.target) if options.memory else result, value, sketch)
             )
-        return measured, outcome, list(causes)
+        return measured, sampled, list(causes)
 
 
-def idle_wait(track: Track) -> Callable[[float], bool] | None:
-    return None if track.instrument.probe.doubt else IdleWait(track).goes_on
+def idle_wait(tracks: Sequence[Track], options: Options) -> Callable[[float], bool]:
+    """Return what tells whether to go on for an idle core, which only a lone target with no budget does."""
+    waits = options.budget is None and len(tracks) == 1 and not tracks[0].instrument.probe.doubt
+    return IdleWait(tracks[0]).goes_on if waits else lambda _: False
 
 
-def _rounds(tracks: Sequence[Track], *, rivals: bool) -> list[Rounds]:
-    """Rivals' figures come from the same rounds. Exact-count mode keeps them all."""
-    siblings = [[sample.sibling for sample in track.samples] for track in tracks]
-    chosen = [choose_rounds(siblings)] * len(tracks) if rivals else [choose_rounds([own]) for own in siblings]
-    return [Rounds(None, True) if each.idle and tracks[0].exact else each for each in chosen]
-
-
-def _finish_alone(track: Track, options: Options) -> None:
-    """A rival that withdraws leaves a target with too few samples for its result."""
+def _meet(
+    tracks: Sequence[Track], options: Options, schedule: Schedule
+) -> tuple[Sampled, InterferenceWatch | None]:
+    """Warm the tracks up, and take their trials."""
     if options.rounds is not None:
-        batch = options.batch or 1
-        track.take(Turn(batch, rounds=options.warmup + options.rounds - track.calls // batch))
-    elif not track.samples:
-        track.take(Turn(track.warm_up(0).batch))
+        return take_exact_rounds(tracks, schedule), None
+    seconds, watch = schedule.warm_up(len(tracks)), None
+    if schedule.rivals:
+        watch = warm_up_and_watch(tracks, seconds)
+    else:
+        for track in tracks:
+            track.warm_up(seconds)
+    meeting = Meeting(tracks, schedule, spent=seconds * len(tracks))
+    return meeting.run(
+        idle_wait(tracks, options), partial(open_instrument, options.events, options.cycles)
+    ), watch
+
+
+def _rounds(tracks: Sequence[Track], sampled: Sampled | None, *, rivals: bool) -> list[Rounds]:
+    """Choose the rounds that give each track's figures. Rivals that took turns get the same ones."""
+    siblings = [[sample.sibling for sample in track.samples] for track in tracks]
+    if rivals and len(set(map(len, siblings))) == 1:
+        chosen = [choose_rounds(siblings)] * len(tracks)
+    else:
+        chosen = [choose_rounds([own]) for own in siblings]
+    # Leaving rounds out would leave rare costs out with them.
+    steady = not tracks[0].exact and not (sampled and sampled.pairing.period)
+    return [Rounds(None, True) if each.idle and not steady else each for each in chosen]
+
+
+def _finish_alone(track: Track) -> None:
+    """Take what a track's result still needs, since a rival that withdraws leaves it with too little."""
+    if track.exact or not track.samples:
+        pace = track.warm_up(0)
+        track.take(Turn(pace.batch * (pace.rounds or 1)))
+    track.controls.catch_up(track.samples)

@@ -17,8 +17,7 @@ from truecycles.runners.judging import compared
 from truecycles.runners.session import RemoteTarget, find_remote, measure, sample_rivals, target_names
 from truecycles.stats.figures import at_ratio
 from truecycles.stats.fitting import fit_sweep
-from truecycles.stats.racing import consistent, crossovers, joint_confidence, standing
-from truecycles.stats.ratios import blocks
+from truecycles.stats.racing import comparisons, consistent, crossovers, standing
 from truecycles.targets.base import Target
 from truecycles.targets.footprint import footprint
 from truecycles.targets.fresh import DEFAULT_NAME, Fresh
@@ -252,23 +251,23 @@ def _meet(
     standings = []
     lasting: list[Cause | None] = [None] * len(names)
     for heat in heats:
-        results, outcome, causes = sample_rivals(heat.targets, options, margin)
+        results, sampled, causes = sample_rivals(heat.targets, options, margin)
         # A change for good shows only at the size where it happens.
         lasting = [own if own == "lasting" else earlier for own, earlier in zip(causes, lasting, strict=True)]
-        changes, series = [], outcome.series
+        changes, sampled = [], sampled._replace(chance=sampled.chance / comparisons(len(heats), len(names)))
         for a, b in combinations(range(len(names)), 2):
             pair = compared(
                 [results[a], results[b]],
-                [blocks(series[a], series[b])],
+                sampled,
                 margin,
-                pairs=len(series[a].totals),
-                confidence=joint_confidence(len(heats), len(names)),
+                pairs=min(len(results[a].samples), len(results[b].samples)),
+                sides=(a, b),
                 interference=[causes[a] or lasting[a], causes[b] or lasting[b]],
                 ignore=options.ignore,
             )
             results[b] = _warned(results[b], pair.results[1])
             changes.append(replace(pair.changes[0], baseline=names[a], candidate=names[b]))
-        costs = {name: own.mean for name, own in zip(names, series, strict=True)}
+        costs = {name: own.seconds.mean for name, own in zip(names, results, strict=True)}
         standings.append(standing(float(heat.size), costs, consistent(changes, margin)))
         everyone += results
     return everyone, standings

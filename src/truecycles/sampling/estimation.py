@@ -7,8 +7,7 @@ from statistics import median
 
 from truecycles.counters.clock.probe import Probe
 from truecycles.sampling.instrument import Instrument, Reading
-from truecycles.sampling.samples import Sample
-from truecycles.sampling.turns import Sibling
+from truecycles.sampling.samples import Sample, Sibling
 from truecycles.stats.intervals import quantile
 
 STEADY = 0.01

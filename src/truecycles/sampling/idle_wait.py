@@ -23,7 +23,7 @@ class IdleWait:
         self._ordinary = self._next_look = 0.0
 
     def goes_on(self, elapsed: float) -> bool:
-        """Asked after every round, once the run has had its ordinary time."""
+        """Asked after every trial, once the run has had its ordinary time."""
         if self._instrument.now() < self._next_look:
             return True
         self._ordinary = self._ordinary or elapsed

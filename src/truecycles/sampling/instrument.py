@@ -1,9 +1,8 @@
-"""Everything the sampler reads from the machine. Tests replace it with a scripted one."""
+"""Everything a track reads from the machine. Tests replace it with a scripted one."""
 
 import operator
 import os
 import random
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -20,6 +19,7 @@ from truecycles.cpu import identify
 from truecycles.errors import InputError
 from truecycles.options import CycleChoice
 from truecycles.sampling.children import LiveChildren
+from truecycles.sampling.laps import TURN_SECONDS
 from truecycles.targets.base import Call
 
 
@@ -57,10 +57,14 @@ class Reading(Struct, gc=False):
 
     def then(self, later: "Reading") -> "Reading":
         """Both batches as one."""
-        added = ("ticks", "cpu", "others_ns", "waits", "delay_ns", "faults")
         return replace(
             self,
-            **{name: getattr(self, name) + getattr(later, name) for name in added},
+            ticks=self.ticks + later.ticks,
+            cpu=self.cpu + later.cpu,
+            others_ns=self.others_ns + later.others_ns,
+            waits=self.waits + later.waits,
+            delay_ns=self.delay_ns + later.delay_ns,
+            faults=self.faults + later.faults,
             adds_after=later.adds_after or self.adds_after,
             multiplies_after=later.multiplies_after or self.multiplies_after,
             migrated=self.migrated or later.migrated,
@@ -69,6 +73,9 @@ class Reading(Struct, gc=False):
 
 
 class Instrument:
+    elsewhere = False
+    """Whether the calls that it times are made by another process."""
+
     def __init__(self, meter: Meter, schedstat: int) -> None:
         self.meter = meter
         self.tick_hz = tick_hz()
@@ -78,8 +85,6 @@ class Instrument:
         self.children = LiveChildren()
         self._schedstat = schedstat
         self._untried: list[int] = []
-
-    pause = staticmethod(time.sleep)
 
     def now(self) -> float:
         return _core.ticks() / self.tick_hz
@@ -123,6 +128,11 @@ def cost_of(reading: Reading, instrument: Instrument) -> float:
     per_ns = instrument.tick_hz / 1e9
     lost = min(away, reading.delay_ns * per_ns) if reading.waits else away
     return max(reading.ticks - max(lost - max(reading.others_ns, 0) * per_ns, 0), 0)
+
+
+def is_helped(reading: Reading, instrument: Instrument) -> bool:
+    """Tell whether other threads or child processes did notable work during a batch."""
+    return reading.others_ns / 1e9 > max(reading.ticks / instrument.tick_hz / 10, TURN_SECONDS)
 
 
 @contextmanager

@@ -1,14 +1,14 @@
 """Means over every call. A column here has each sample's total, or None where that is not known."""
 
+import operator
 from collections.abc import Sequence
-from itertools import accumulate
-from statistics import median
+from itertools import accumulate, compress
+from statistics import harmonic_mean, median
 
 from truecycles.sampling.estimation import Conditions, cpu_clock_is_coarse
 from truecycles.sampling.instrument import Instrument
 from truecycles.sampling.samples import Sample
 from truecycles.stats.intervals import Estimate, mean_interval
-from truecycles.stats.ratios import Amounts
 
 Column = list[float | None]
 
@@ -25,37 +25,27 @@ class Means:
         self._totals = [sample.totals for sample in samples]
         rates = list(accumulate(hz, lambda latest, rate: rate or latest, initial=next(filter(None, hz), 0.0)))
         self._cycles_per_tick = []
-        for end, sample in enumerate(samples, 2):
-            # A stretch is valued like the turns before it, and so takes their clock.
-            recent = [
-                rate or 0 for rate in rates[max(end - sample.totals.calls // sample.calls // 2, 1) : end]
-            ]
-            rate = (
-                len(recent) / sum(1 / rate for rate in recent) if recent and all(recent) else rates[end - 1]
-            )
-            self._cycles_per_tick.append((rate or 0) / instrument.tick_hz / dilation)
+        for at, sample in enumerate(samples, 1):
+            # A look has no probes of its own, and so takes the clock of as many turns after it.
+            nearby = [rate or 0 for rate in rates[at : at + 1 + sample.totals.calls // sample.calls // 4]]
+            rate = harmonic_mean(nearby) if len(nearby) > 1 else nearby[0]
+            self._cycles_per_tick.append(rate / instrument.tick_hz / dilation)
 
     def whole(
-        self, totals: Column, typical: Column, idle: Sequence[bool] | None
+        self, totals: Column, batches: Column, idle: Sequence[bool] | None
     ) -> tuple[Estimate | None, float]:
-        """The mean, and the most that a batch cost for each call. `typical` has that for each sample."""
+        """Return the mean call, and the most that one batch cost for each call.
+
+        `batches` has each sample's own cost for a call. If some rounds were `idle`, only theirs count.
+        """
+        if alone := [each for each in compress(batches, idle or ()) if each is not None]:
+            return mean_interval(alone, [1] * len(alone)), max(alone)
         known = [index for index, total in enumerate(totals) if total is not None]
         if not known:
             return None, 0
         sums, calls = [totals[i] or 0 for i in known], [self._totals[i].calls * self._per for i in known]
-        each = [
-            total / made if (own := typical[i]) is None else own
-            for i, total, made in zip(known, sums, calls, strict=True)
-        ]
-        every, usual = Amounts(sums, calls, each), median(each)
-        chosen = every.in_rounds(idle and [idle[i] for i in known])
-        # A rare cost in a lead or a stretch counts as if it had fallen in the sample's batch.
-        rare = [
-            usual + (total - usual * made) / (self._samples[i].calls * self._per)
-            for i, total, made, excess in zip(known, sums, calls, every.excesses(), strict=True)
-            if excess and usual > 0
-        ]
-        return mean_interval(chosen.totals, chosen.calls), max(*chosen.typical, *rare, 0)
+        largest = max(*map(operator.truediv, sums, calls), *(batches[i] or 0 for i in known))
+        return mean_interval(sums, calls), largest
 
     def costs(self) -> Column:
         return [totals.cost for totals in self._totals]
@@ -81,7 +71,7 @@ class Means:
     def counts(self, name: str) -> Column:
         meter = self._instrument.meter
         loops = [
-            count * sample.batches / sample.calls
+            count / sample.calls
             for sample in self._samples
             if (count := meter.counts(sample.empty.counts)[name][0]) is not None
         ]

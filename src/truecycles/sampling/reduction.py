@@ -42,7 +42,7 @@ def reduce(track: Track, rounds: selection.Rounds) -> tuple[Result, estimation.C
         cycles, hz = counts.columns["cycles"], _counted_clock(samples, conditions, instrument)
     else:
         cycles, hz = _estimate(conditions, loop_ticks, instrument), conditions.hz
-    dilations = estimation.dilations(samples, track.control_loops, instrument)
+    dilations = estimation.dilations(samples, track.controls.loops, instrument)
     cycles, dilation = estimation.remove_interrupts(cycles, dilations), median(dilations or [1.0])
     unselected = options.rounds is not None or (counted and instrument.probe.doubt)
     kept = [True] * len(samples) if unselected else selection.quietest(conditions.disturbance, rounds.idle)
@@ -149,7 +149,7 @@ def _count(samples: Sequence[Sample], instrument: Instrument) -> _Counts:
     for name in meter.names:
         loop = median([count for row in empty if (count := row[name][0]) is not None] or [0])
         columns[name] = [
-            None if (count := row[name][0]) is None else max(count - loop * sample.batches, 0)
+            None if (count := row[name][0]) is None else max(count - loop, 0)
             for row, sample in zip(work, samples, strict=True)
         ]
         if any(row[name][1] for row in work):
@@ -166,7 +166,7 @@ def _counted_clock(
     rates: Column = []
     for sample, ticks in zip(samples, conditions.on_cpu, strict=True):
         work, empty = (instrument.meter.counts(r.counts)["cycles"][0] for r in (sample.work, sample.empty))
-        cycles, net = (work or 0) - (empty or 0) * sample.batches, ticks - sample.empty.ticks * sample.batches
+        cycles, net = (work or 0) - (empty or 0), ticks - sample.empty.ticks
         # An empty target leaves too little to divide.
         usable = cycles > 0 and net > ticks / 2
         rates.append(cycles * instrument.tick_hz / net if usable else None)
@@ -207,7 +207,7 @@ def untrusted_estimate(doubt: str) -> Caveat:
 
 def _loop_ticks(samples: Sequence[Sample]) -> list[float]:
     """A running median: it follows the clock, but not an interrupt in one empty loop."""
-    ticks = [max(sample.empty.ticks, 0) * sample.batches / sample.calls for sample in samples]
+    ticks = [max(sample.empty.ticks, 0) / sample.calls for sample in samples]
     return [
         median(ticks[max(0, index - 2) : index + 3]) * sample.calls for index, sample in enumerate(samples)
     ]

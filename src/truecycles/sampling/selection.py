@@ -7,9 +7,11 @@ from typing import NamedTuple
 from truecycles.counters.clock.probe import limit_is_measured, shared_wide_cycles
 from truecycles.cpu import identify
 from truecycles.sampling.estimation import STEADY
-from truecycles.sampling.turns import Sibling
+from truecycles.sampling.samples import Sibling
 from truecycles.stats.intervals import split
 
+NEIGHBOURS_POWER = 3
+"""A neighbour on the core slows a call by less than this factor."""
 _QUIET = 0.002
 """A sample is undisturbed when all four of its chains ran this close to the best nearby."""
 _FEWEST_KEPT = 30

@@ -17,9 +17,10 @@ from truecycles.results.profiles import (
     TurnTimes,
 )
 from truecycles.stats.causes import find_cause, total_shares
+from truecycles.stats.decision import MISS
 from truecycles.stats.intervals import split
 from truecycles.stats.matching import match_places
-from truecycles.stats.ratios import Block, difference
+from truecycles.stats.ratios import Observation, difference
 
 STRETCHES = 40
 """More than a timing has, since an interval that allows for many functions needs the degrees of freedom."""
@@ -72,17 +73,17 @@ def attribute(
     pairs = match_places(*(side.places for side in sides))
     stacks = _stacks([old, new], pairs, whole)
     looked_at = sum(any(old.of(a)) or any(new.of(b)) for a, b in pairs)
-    confidence = 1 - 0.05 / max(looked_at, 1)
+    chance = MISS / max(looked_at, 1)
     # A function that no sample met may still have had this much of the time.
-    unseen = -math.log(1 - confidence) * max(old.one_sample, new.one_sample) / whole
+    unseen = -math.log(2 * chance) * max(old.one_sample, new.one_sample) / whole
     busy = 1 - _mean(old.of(_WAITING)) / whole
     rows = []
     for a, b in pairs:
         place = before.places[a or 0] if b is None else sides[1].places[b]
         was, now = old.of(a), new.of(b)
         share_before, share_after = _mean(was) / whole, _mean(now) / whole
-        observed = [Block(x if after else 0, 1, y, 1, None) for x, y in zip(was, now, strict=True)]
-        change, low, _ = (end / whole for end in difference(observed, confidence))
+        observed = [Observation(x if after else 0, y) for x, y in zip(was, now, strict=True)]
+        change, low, _ = (end / whole for end in difference(observed, chance))
         luck = LAYOUT_LUCK * min(share_before, share_after) if after else 0
         half = math.hypot(change - low, luck, UNEVEN_DISTURBANCE * change, 0 if place == WAITING else unseen)
         # If samples slowed all the code but this, its true share is larger by as much.
@@ -148,7 +149,7 @@ def attribute(
 def _whole_change(old: _Spent, new: _Spent, whole: float) -> tuple[float, float]:
     """With half the width of its interval."""
     times = ([math.fsum(each.values()) for each in side.stretches] for side in (old, new))
-    change, low, _ = difference([Block(x, 1, y, 1, None) for x, y in zip(*times, strict=True)], 0.95)
+    change, low, _ = difference(list(map(Observation, *times)), MISS)
     return change / whole, (change - low) / whole
 
 

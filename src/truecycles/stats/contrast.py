@@ -14,11 +14,12 @@ from truecycles.results.naming import by_name
 from truecycles.results.provenance import FROM_GOOGLE
 from truecycles.results.records import Caveat, Record, Result, Stat, Verdict
 from truecycles.results.simulation import SimulatedChange, Simulation
+from truecycles.stats.decision import verdict
+from truecycles.stats.floors import floor_seconds
 from truecycles.stats.intervals import Estimate, spread_interval
 from truecycles.stats.pooling import pool_results
 from truecycles.stats.ratios import bounded_exp
 from truecycles.stats.simulated_change import simulated_change
-from truecycles.stats.verdicts import floor_seconds, verdict
 from truecycles.text import short_name
 from truecycles.units import format_hz
 

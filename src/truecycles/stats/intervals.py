@@ -13,8 +13,6 @@ T = TypeVar("T")
 
 BLOCKS = 10
 """A run is cut into this many stretches, and each counts as one observation."""
-TRIMMED = 0.15
-"""The share that a trimmed mean leaves out at each end."""
 
 
 class Estimate(NamedTuple):
@@ -89,23 +87,6 @@ def process_interval(centre: float, observations: Sequence[float]) -> Estimate:
     return Estimate(centre, min(low, ordered[rank - 1]), max(high, ordered[-rank]))
 
 
-def trimmed_interval(observations: Sequence[float], confidence: float = 0.95) -> Estimate:
-    """The mean of independent observations without the extremes, and Tukey and McLaughlin's interval."""
-    inner = _inner(observations)
-    centre = fmean(inner)
-    half = student_t(confidence, len(inner) - 1) * standard_error(trimmed_shares(observations))
-    return Estimate(centre, centre - half, centre + half)
-
-
-def trimmed_shares(observations: Sequence[float]) -> list[float]:
-    """Each observation's share in the error of the trimmed mean."""
-    count, inner = len(observations), _inner(observations)
-    low, high = inner[0], inner[-1]
-    winsorized = [low if value < low else high if value > high else value for value in observations]
-    mean, scale = fmean(winsorized), math.sqrt((count - 1) / (count * len(inner) * (len(inner) - 1)))
-    return [(value - mean) * scale for value in winsorized]
-
-
 def blocks_of(values: Sequence[T]) -> list[Sequence[T]]:
     """Stretches that count as independent. Few values come from long turns, and each stands alone."""
     return split(values, BLOCKS if len(values) >= 3 * BLOCKS else len(values))
@@ -146,11 +127,6 @@ def student_t(confidence: float, degrees: int) -> float:
         else:
             high = angle
     return math.sqrt(degrees) * math.tan(high)
-
-
-def _inner(observations: Sequence[float]) -> list[float]:
-    cut = int(TRIMMED * len(observations))
-    return sorted(observations)[cut : len(observations) - cut]
 
 
 def _variance(values: Sequence[float]) -> float:

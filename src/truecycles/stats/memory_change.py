@@ -7,8 +7,8 @@ from statistics import fmean, median_high
 from msgspec.structs import replace
 
 from truecycles.results.records import Comparison, MemoryChange, MemoryUse, MemoryVerdict
-from truecycles.stats.ratios import Amounts, blocks
-from truecycles.stats.verdicts import judge, verdict
+from truecycles.stats.decision import MISS, judge, verdict
+from truecycles.stats.ratios import Observation
 
 WORDS: dict[str, MemoryVerdict] = {"slower": "more", "faster": "less", "same": "same"}
 
@@ -48,12 +48,12 @@ def memory_change(
     margin: float,
     *,
     grain: float = 0,
-    confidence: float = 0.95,
+    chance: float = MISS,
 ) -> MemoryChange:
     """From each side's peaks. However often they repeat, a difference is known only to `grain` bytes."""
     pairs = max(len(before), len(after), 2) if grain else min(len(before), len(after))
-    sides = (Amounts.of_calls(list(islice(cycle(peaks), pairs))) for peaks in (before, after))
-    ratio, found = judge(blocks(*sides), margin, confidence)
+    sides = (islice(cycle(peaks), pairs) for peaks in (before, after))
+    ratio, found = judge(list(map(Observation.of_process, *sides)), margin, chance)
     old, difference = fmean(before), fmean(after) - fmean(before)
     value, low, high = ratio[:3] if ratio else (None,) * 3
     if ratio and grain:

@@ -15,11 +15,11 @@ from truecycles.results.findings import (
     MemoryFinding,
 )
 from truecycles.results.records import MemoryUse
+from truecycles.stats.decision import Company, Rule, alarm_chance, decide
 from truecycles.stats.memory_change import memory_change, pool_memory
+from truecycles.stats.ratios import Observation
 
-LOOKS = (3, 6, 12)
-"""The numbers of pairs at which it may be decided."""
-_ERROR = 0.05
+MEMORY_RULE = Rule(fewest=4, most=12)
 _PEAK_GRAIN, _RETAINED_GRAIN = 256, 16
 """Bytes that can come and go with the interpreter's free lists, and with a list's spare room."""
 _MOST_LINES = 5
@@ -38,17 +38,14 @@ class MemorySample(NamedTuple):
 
 def find_growth(pairs: Sequence[Sequence[MemorySample]], threshold: float, benchmarks: int) -> MemoryFinding:
     olds, news = ([pair[side].use for pair in pairs] for side in (0, 1))
-    confidence = 1 - _ERROR / len(LOOKS) / benchmarks
     peaks = [use.peak for use in olds], [use.peak for use in news]
-    change = memory_change(*peaks, threshold, confidence=confidence)
-    gaps = [new - old for old, new in zip(*peaks, strict=True)]
-    verdict: GateVerdict = "inconclusive"
-    if max(gaps) <= (grain := pairs[0][0].grain):
+    decision = decide(list(map(Observation.of_process, *peaks)), threshold, MEMORY_RULE, Company(benchmarks))
+    change = memory_change(*peaks, threshold, chance=alarm_chance(MEMORY_RULE, len(pairs), benchmarks))
+    verdict: GateVerdict = decision.verdict
+    if max(new - old for old, new in zip(*peaks, strict=True)) <= (grain := pairs[0][0].grain):
         verdict = "pass"
-    elif change.verdict == "more" and change.difference > grain:
-        verdict = "regression"
-    elif change.high and change.high < 1 + threshold:
-        verdict = "pass"
+    elif verdict == "regression" and change.difference <= grain:
+        verdict = "inconclusive"
     kept = [use.retained or 0 for use in olds], [use.retained or 0 for use in news]
     leaks = min(kept[1]) > max(kept[0]) * (1 + threshold) + _RETAINED_GRAIN
     before, after = pool_memory(olds), pool_memory(news)

@@ -7,15 +7,15 @@ from itertools import combinations, pairwise
 from msgspec.structs import replace
 
 from truecycles.results.records import Change, Crossover, Standing, Sweep
-from truecycles.stats.verdicts import verdict
+from truecycles.stats.decision import verdict
 
 WIDEST_TIE = 1.1
 """An interval that reaches past this ratio says too little to call a tie."""
 
 
-def joint_confidence(sizes: int, targets: int) -> float:
-    """What each interval needs for all of a race's to hold together 95 times in 100 (Bonferroni)."""
-    return 1 - 0.05 / (sizes * math.comb(targets, 2))
+def comparisons(sizes: int, targets: int) -> int:
+    """Count the intervals of a race, which divide its chance of an error between them (Bonferroni)."""
+    return sizes * math.comb(targets, 2)
 
 
 def consistent(changes: list[Change], margin: float) -> list[Change]:

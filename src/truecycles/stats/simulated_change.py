@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from truecycles.results.records import Comparison, Result
 from truecycles.results.simulation import PARTIAL, SimulatedChange
+from truecycles.stats.decision import verdict
 from truecycles.stats.memory_change import WORDS
 from truecycles.stats.ratios import bounded_exp
-from truecycles.stats.verdicts import verdict
 
 REPEATABILITY = 0.0005
 """What the layout of the heap may do to the counts of identical code."""

@@ -1,8 +1,9 @@
 """Builds the Python loop that runs a target, so that nothing stands between the loop and the code."""
 
 import ast
-import copy
 import dis
+import functools
+import pickle
 from collections.abc import Collection, Mapping, Sequence
 from types import CodeType, FunctionType
 from typing import Any
@@ -83,20 +84,26 @@ class Scope:
             "\n  ".join(["finally:", *(self._leave or ["pass"])]),
             f"return {_VALUE}",
         ]
-        tree: Any = ast.parse("\n ".join(lines))
-        for node in ast.walk(tree):
-            _hide_position(node)
-        body = copy.deepcopy(body) or [ast.Pass()]
-        if keep_value and isinstance(last := body[-1], ast.Expr):
-            body[-1] = ast.copy_location(ast.Assign([ast.Name(_VALUE, ast.Store())], last.value), last)
-        tree.body[0].body[-2].body[0].body = body
-        for node in names.own_nodes(body):
-            if isinstance(node, ast.AnnAssign):
-                node.simple = 0  # as if in brackets, which lets the name be a global
-            elif isinstance(node, ast.Global):
-                node.names = ["_tc_declared"]  # its names are declared at the top, before any use
-        code = names.compile_function(tree, filename).replace(co_name="<module>")
-        return FunctionType(code, self.namespace, argdefs=tuple(self.bound.values()))
+        code = _compiled("\n ".join(lines), pickle.dumps(body), filename, keep_value)
+        return FunctionType(_copy_code(code), self.namespace, argdefs=tuple(self.bound.values()))
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(frame: str, pickled_body: bytes, filename: str, keep_value: bool) -> CodeType:
+    """Compile a loop around its body. A suite's benchmarks need the same few again and again."""
+    tree: Any = ast.parse(frame)
+    for node in ast.walk(tree):
+        _hide_position(node)
+    body = pickle.loads(pickled_body) or [ast.Pass()]
+    if keep_value and isinstance(last := body[-1], ast.Expr):
+        body[-1] = ast.copy_location(ast.Assign([ast.Name(_VALUE, ast.Store())], last.value), last)
+    tree.body[0].body[-2].body[0].body = body
+    for node in names.own_nodes(body):
+        if isinstance(node, ast.AnnAssign):
+            node.simple = 0  # as if in brackets, which lets the name be a global
+        elif isinstance(node, ast.Global):
+            node.names = ["_tc_declared"]  # its names are declared at the top, before any use
+    return names.compile_function(tree, filename).replace(co_name="<module>")
 
 
 def call_statement(arguments: Sequence[str], keywords: Mapping[str, str], *, awaits: bool) -> list[ast.stmt]:

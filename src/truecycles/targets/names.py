@@ -1,7 +1,8 @@
 """What a statement does with names: which it binds, reads or only calls."""
 
 import ast
-import copy
+import functools
+import pickle
 from collections.abc import Iterator
 from types import CodeType
 from typing import Any
@@ -19,10 +20,15 @@ def own_nodes(body: list[Any]) -> Iterator[ast.AST]:
 
 def local(body: list[ast.stmt]) -> set[str]:
     """The names that would be local if `body` were a function's."""
+    return set(_local(pickle.dumps(body)))
+
+
+@functools.lru_cache(maxsize=64)
+def _local(pickled_body: bytes) -> tuple[str, ...]:
     tree: Any = ast.parse("async def function(): pass")
-    tree.body[0].body += [_Enclosed().visit(statement) for statement in copy.deepcopy(body)]
+    tree.body[0].body += [_Enclosed().visit(statement) for statement in pickle.loads(pickled_body)]
     code = compile_function(tree, "<names>")
-    return {*code.co_varnames, *code.co_cellvars}
+    return *code.co_varnames, *code.co_cellvars
 
 
 def dropped(body: list[ast.stmt]) -> set[str]:

@@ -1,1 +1,1 @@
-"""One set of workers, measured against each other."""
+"""The engine: how rivals take turns, how plain loops check that, and how often it is repeated."""

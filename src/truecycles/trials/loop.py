@@ -8,44 +8,48 @@ T = TypeVar("T")
 
 
 class Need(NamedTuple):
-    """What it takes to settle one benchmark."""
+    """Says what it takes to settle one benchmark."""
 
-    trials: float = 0
-    """With luck, that many more. 0 if it is settled."""
-    seconds: float = 0
-    """For each."""
+    trials: int = 0
+    """That many more lead to its next look. 0 if it is settled."""
     owed: bool = False
-    """Whether it gets the next whatever the time."""
-    urgent: bool = False
-    """Whether the others wait for it."""
+    """Whether it gets them whatever the time."""
+    seconds: float = 0
+    """For each trial."""
+    outlook: float = 0
+    """With luck, that many more trials settle it."""
 
 
 def repeat_trials(
     needs: Callable[[], Mapping[T, Need]],
-    take: Callable[[list[T]], object],
+    take: Callable[[dict[T, int]], object],
     left: Callable[[], float] = lambda: math.inf,
     jobs: int = 1,
 ) -> None:
-    """`take` gives a trial to each benchmark that is chosen, and `left` tells the seconds that remain."""
+    """Have `take` give trials to the benchmarks that want them. `left` tells the seconds that remain."""
     while chosen := next_round(needs(), left(), jobs):
         take(chosen)
 
 
-def repeat_trial(
-    need: Callable[[], Need], take: Callable[[], object], left: Callable[[], float] = lambda: math.inf
-) -> None:
-    """For one benchmark."""
-    repeat_trials(lambda: {None: need()}, lambda _: take(), left)
+def repeat_trial(wanted: Callable[[], bool], take: Callable[[], object]) -> None:
+    """Repeat the trial of one set of rivals for as long as it is wanted."""
+    repeat_trials(lambda: {None: Need(int(wanted()), owed=True)}, lambda _: take())
 
 
-def next_round(needs: Mapping[T, Need], left: float, jobs: int) -> list[T]:
-    """In their order. One is left out once its trials no longer fit, even with all of the time to itself."""
-    chosen = {each for each, need in needs.items() if need.owed}
-    if not (chosen and all(needs[each].urgent for each in chosen)):
-        room = left - sum(needs[each].seconds for each in chosen)
-        costs = {each: n.trials * n.seconds / jobs for each, n in needs.items() if n.trials and not n.owed}
-        for each in sorted(costs, key=costs.__getitem__):
-            if costs[each] <= left and needs[each].seconds <= room:
-                chosen.add(each)
-                room -= needs[each].seconds
-    return [each for each in needs if each in chosen]
+def next_round(needs: Mapping[T, Need], left: float, jobs: int) -> dict[T, int]:
+    """Choose how many trials each benchmark gets now, which is at most one for each job.
+
+    The cheapest to settle come first. One is left out if it could not be settled even with all of the time.
+    """
+
+    def to_settle(each: T) -> float:
+        return max(needs[each].outlook, 1) * needs[each].seconds / jobs
+
+    chosen, room = {}, left * jobs
+    for each in sorted(needs, key=lambda each: (not needs[each].owed, to_settle(each))):
+        need = needs[each]
+        count = min(need.trials, jobs)
+        if count and (need.owed or (to_settle(each) < left and count * need.seconds < room)):
+            chosen[each] = count
+            room -= count * need.seconds
+    return {each: chosen[each] for each in needs if each in chosen}

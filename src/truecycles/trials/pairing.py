@@ -1,227 +1,157 @@
-"""How rivals in separate processes are made to meet the same noise.
+"""How one set of rivals is paired, given what their trials have shown so far.
 
-The first trial begins with a pilot: plain loops in long turns, which show what the calls are like. Then
-- short, steady calls take short turns on one CPU;
-- other calls run together on one CPU, where the kernel alternates them and each is charged its own time;
-- where neither can be done, long turns go on.
-
-One CPU hides lost parallelism and the waits for a helper, and doubles work that falls due by the clock. So
-long turns are taken as well wherever there are waits or helpers, and wherever there seems to be a change.
+Closely paired sides meet the same noise, but may change each other's cost. In plain loops they don't, but
+each meets noise of its own. So the sides start as close as can be, and move apart only if a look at each
+side alone contradicts what the pairs showed.
 """
 
-import operator
+import math
 import os
-import random
+from collections import deque
 from collections.abc import Sequence
-from statistics import fmean, median
-from typing import Any
-
-from msgspec.structs import replace
+from statistics import mode
 
 from truecycles.results.records import PairingMethod
-from truecycles.sampling.plain_loop import Loop, LoopTotals
-from truecycles.sampling.sampler import Sampler
-from truecycles.sampling.turns import Lap, Pace, Turn
-from truecycles.stats.stopping import TURNS_MAY_COST, TURNS_MAY_SKEW, Schedule
-from truecycles.stats.trials import NOTABLE, Costs, Trial, is_skewed, log_ratio, skews, steadied
-from truecycles.trials.pacing import Group, ask_at_once, conduct, take_turns
-from truecycles.workers.protocol import Forget, Ready, WarmUp
-from truecycles.workers.worker import Worker
+from truecycles.sampling.laps import Pace
+from truecycles.stats.ratios import Observation
+from truecycles.trials import checks
+from truecycles.trials.sides import Sides, shuffler
+from truecycles.trials.taking import (
+    LONG_TURN_SECONDS,
+    PLAIN_LOOP_SECONDS,
+    Closeness,
+    Habits,
+    Plan,
+    take_trial,
+    turn_seconds,
+)
+from truecycles.trials.tallies import Measure, Trial, is_all_work, observations
 
-_WARM_UP_SECONDS = 2e-3
-_TRY_SECONDS = 0.1
-_PILOT_BATCH_SECONDS = 125e-6
-"""Short, so that small rare costs stand out."""
-_LONG_SECONDS = 1e-3
-"""With a call or a rare cost this long, the kernel alternates the sides about as often as turns can."""
-_CPUS_TOGETHER = (0.5, 1.1)
-"""With fewer in use the time is mostly waiting. More threads, put on one CPU, may spin for each other."""
-_SHORT_TURN_SECONDS = 250e-6
-"""Passing the turn to another process takes about this long, and a cold start would show in less."""
-LONG_TURN_SECONDS = 0.02
-_SHORTEST_LOOP_SECONDS = 0.1
-LONGEST_LOOP_SECONDS = 1.0
-_RARE_COSTS = 100
-"""A side runs this many times as long as its largest rare cost, and so meets any that adds a hundredth."""
-_ALIKE = 1.2
+_PERIODS = 4
+"""Each side of a trial runs for this many periods of its rare costs, if there is time."""
+_REMEMBERED = 32
+"""A plan goes by this many of the latest trials, and as many of the latest looks."""
 
 
 def can_run_together() -> bool:
-    """It takes CPU affinity, and the kernel's count of the time for which a thread was kept waiting."""
+    """Tell whether the system has CPU affinity, and counts the time for which a thread was kept waiting."""
     return hasattr(os, "sched_setaffinity") and os.path.exists("/proc/thread-self/schedstat")
 
 
 class Pairing:
-    """Takes the trials of one set of rivals, each in the way that the earlier ones showed to suit them."""
+    """Plans each trial of one set of rivals, and keeps the trials that count."""
 
     def __init__(
-        self, trials: Sequence[Trial], pilot: float, *, together: bool, longest: float = LONGEST_LOOP_SECONDS
+        self,
+        *,
+        seconds: float,
+        look: float,
+        longest: float,
+        separate: bool = False,
+        together: bool = False,
+        rivals: bool = True,
     ) -> None:
-        """The caller adds to `trials` those that it accepts.
+        """Each side gets `seconds` in a trial, up to `longest` for rare costs, and `look` in the first look.
 
-        `pilot` is each side's seconds in the pilot, and `longest` the most that a later loop is made to last.
+        Sides are `separate` if each trial gives them new processes, and may then run `together`.
         """
-        self._trials = trials
-        self._may_overlap = together and can_run_together()
-        self.overlapped = False
-        """Whether the sides have run at once, even in a trial that did not end well."""
-        self._pilot, self.longest = pilot, longest
-        self._seen: list[LoopTotals] = []
-        """All of each side's plain loops."""
-        self._helped = False
-        self._exact_batch = 0.0
-        """In exact-count mode, the seconds of the slowest side's."""
-        self._fixed_batch = 0.0
-        """Likewise, where a batch cannot be made shorter."""
-        self._random = random.Random()
+        self._seconds, self._look, self._longest = seconds, look, max(longest, seconds)
+        self.separate, self.rivals = separate, rivals
+        self.may_overlap = together and can_run_together()
+        self.closeness = Closeness.TURNS
+        self.trials: list[Trial] = []
+        """Those that were taken at the present closeness."""
+        self.period = 0.0
+        """The seconds between rare costs, or 0 if there are none."""
+        self._habits: Habits | None = None
+        self._agreement: checks.Agreement = "agrees"
+        self._recent: deque[Trial] = deque(maxlen=_REMEMBERED)
+        """With those that no longer count, since they still show what the calls are like."""
+        self._looks: deque[Trial] = deque(maxlen=_REMEMBERED)
 
     @property
     def needs_machine(self) -> bool:
-        """Whether the calls wait or have helpers, which other jobs would then slow."""
-        return self._helped or any(
-            seen.cost - seen.own + seen.others > NOTABLE * max(seen.cost, seen.elapsed / 10)
-            for seen in self._seen
-        )
-
-    def run(
-        self, workers: Sequence[Worker], reports: Sequence[Any], seconds: float, cpu: int | None = None
-    ) -> tuple[Trial | None, list[Any]]:
-        """Like `take_turns`. Each side gets about `seconds` or more."""
-        return conduct(workers, reports, lambda group: self._take(group, seconds), cpu)
-
-    @staticmethod
-    def try_out(worker: Worker, report: Any) -> Any:
-        """Measure a side that has no rival, briefly. Returns what it then says."""
-        return take_turns([worker], [report], Schedule(looks=[_TRY_SECONDS], room=_TRY_SECONDS))[1][0]
-
-    def _take(self, group: Group, seconds: float) -> Trial | None:
-        paces = group.ask(WarmUp(_WARM_UP_SECONDS), Pace)
-        if len({pace.rounds for pace in paces}) > 1:
-            return None
-        if paces[0].rounds is not None:
-            return self._exactly(group, paces)
-        if any(pace.queues for pace in paces):
-            self._helped, self._may_overlap = True, False
-        self._fixed_batch = max(pace.batch * pace.quickest * pace.fixed for pace in paces)
-        alone = None if self._seen else self._long_turns(group, self._pilot, pilot=True)
-        method = "long turns" if alone and self.needs_machine else self._method()
-        least = max(_SHORTEST_LOOP_SECONDS * (method != "turns"), _RARE_COSTS * self._rarest)
-        # Every worker meets a periodic cost at the same calls, so equal runs would all lean one way.
-        seconds = max(seconds, min(least, self.longest)) * self._random.uniform(0.75, 1.25)
-        if method == "long turns":
-            return self._trial(method, alone or self._long_turns(group, seconds), paces, alone=True)
-        if method == "turns":
-            trial = self._short_turns(group, paces, seconds)
-        else:
-            trial = self._trial(method, self._together(group, seconds), paces)
-        if self.needs_machine:
-            group.ask(Forget(), Ready)
-            timed = self._trial(method, self._long_turns(group, seconds), paces, alone=True)
-            return timed._replace(costs=steadied(timed.costs, trial.costs))
-        if not alone and self._seems_changed() and self._longest_call < seconds:
-            alone = self._long_turns(group, seconds)
-        return trial._replace(alone=self._trial(method, alone, paces).costs) if alone else trial
-
-    def _trial(
-        self,
-        method: PairingMethod,
-        loops: Sequence[LoopTotals],
-        paces: Sequence[Pace],
-        *,
-        alone: bool = False,
-    ) -> Trial:
-        sides = [(own, own.calls * pace.per, pace.per) for own, pace in zip(loops, paces, strict=True)]
-        seconds = [own.cost / units for own, units, _ in sides]
-        costs = Costs(
-            seconds, [own.cpu / units for own, units, _ in sides] if self.needs_machine else seconds
-        )
-        return Trial(method, costs, [own.typical / per for own, _, per in sides], costs if alone else None)
-
-    def _method(self) -> PairingMethod:
-        if self.needs_machine:
-            cpus = max(seen.cpu / (seen.cost or 1) for seen in self._seen)
-            if not _CPUS_TOGETHER[0] < cpus < _CPUS_TOGETHER[1]:
-                return "long turns"
-        elif max(self._longest_call, self._rarest, self._fixed_batch) < _LONG_SECONDS:
-            return "turns"
-        return "together" if self._may_overlap else "long turns"
+        """Tell whether other jobs would disturb the calls, by taking a CPU, a disk or the shared cache."""
+        return self.closeness is not Closeness.TURNS or not self.all_work
 
     @property
-    def _longest_call(self) -> float:
-        return max(seen.cost / seen.calls for seen in self._seen)
+    def all_work(self) -> bool:
+        """Tell whether each side's time is one thread's work, as far as is known."""
+        return self._habits is None or self._habits.all_work
 
     @property
-    def _rarest(self) -> float:
-        """The largest rare cost, on the sides where they add up to much. Elsewhere they may be stalls."""
-        notable = (seen for seen in self._seen if seen.rare > NOTABLE / 2 * abs(seen.cost))
-        return max((seen.rarest for seen in notable), default=0)
+    def is_sure(self) -> bool:
+        """Tell whether the looks so far leave no doubt about the pairs."""
+        return self._agreement == "agrees" and not checks.has_unconfirmed_spike(self._recent)
 
-    def _seems_changed(self) -> bool:
-        return any(
-            abs(log_ratio(self._trials, side)) > TURNS_MAY_SKEW
-            or abs(fmean(skews(self._trials, side) or [0])) > TURNS_MAY_COST
-            or is_skewed(self._trials, side)
-            for side in range(1, len(self._seen))
-        )
+    def is_crowded(self, trial: Trial) -> bool:
+        """Tell whether a trial needed the machine to itself, by what it showed or by what was known."""
+        return self.needs_machine or not all(map(is_all_work, trial.alone or ()))
 
-    def _short_turns(self, group: Group, paces: Sequence[Pace], seconds: float) -> Trial:
-        schedule = Schedule(
-            looks=[seconds * len(paces)],
-            room=LONGEST_LOOP_SECONDS * len(paces),
-            rivals=True,
-            turn=_SHORT_TURN_SECONDS,
-            bare=True,
-        )
-        group.pin_for_turns(paces)
-        series = Sampler(group.remotes, schedule, one_process=False, paces=paces).take_rounds().series
-        means = [side.mean for side in series]
-        return Trial("turns", Costs(means, means), [median(side.typical) for side in series])
+    def plan(self, seconds: float = 0) -> Plan:
+        """Plan the next trial. It gives each side at least that many seconds."""
+        seconds = min(max(seconds, self._seconds, _PERIODS * self.period), self._longest)
+        if self.closeness is Closeness.PLAIN_LOOPS:
+            seconds = max(seconds, 2 * min(PLAIN_LOOP_SECONDS, self._longest))
+        if self.period:  # or every trial would end at the same point between two rare costs
+            seconds *= shuffler.uniform(0.75, 1.25)
+        look = 0.0
+        if not self._habits or checks.has_unconfirmed_spike(self._recent):
+            look = max(seconds, self._look)
+        elif self._wants_another_look():
+            look = max(seconds, min(self._look, PLAIN_LOOP_SECONDS))
+        return Plan(self.closeness, seconds, look, self._habits, self.period, self.separate, self.may_overlap)
 
-    def _exactly(self, group: Group, paces: Sequence[Pace]) -> Trial:
-        """No call may be added, so the first trial, in turns, is the pilot."""
-        if self._helped or not self._may_overlap or self._exact_batch < _LONG_SECONDS:
-            trial = self._short_turns(group, paces, self._pilot)
-            self._helped |= group.threaded
-            self._exact_batch = max(trial.costs.seconds) * paces[0].per * paces[0].batch
-            return trial
-        group.pin()
-        self.overlapped = True
-        turns = [Turn(pace.batch, rounds=pace.rounds or 0, together=True) for pace in paces]
-        laps = ask_at_once(group.remotes, turns, Lap)
-        means = [lap.cost / lap.calls for lap in laps]
-        self._helped |= any(lap.threaded for lap in laps)
-        return Trial("together", Costs(means, means), [lap.typical for lap in laps])
+    def add(self, trial: Trial, *, counts: bool = True) -> None:
+        """Learn from a trial. If it shows that the sides are too close, no trial so far counts any more."""
+        self._recent.append(trial)
+        free = [each.alone or each.paired for each in self._recent if each.alone or each.method != "together"]
+        self._habits = Habits.of(free) if free else self._habits
+        self.period = checks.rare_cost_period(self._recent)
+        if not counts:
+            return
+        self.trials.append(trial)
+        if trial.alone:
+            self._looks.append(trial)
+            self._agreement = checks.agreement(self._looks, rivals=self.rivals)
+        if self._agreement == "contradicts":
+            assert self._habits
+            short = turn_seconds(trial.paces, self._habits, self.closeness) < LONG_TURN_SECONDS
+            self.start_over(Closeness.AT_ONCE if short and self.may_overlap else Closeness.PLAIN_LOOPS)
 
-    def _together(self, group: Group, seconds: float) -> list[LoopTotals]:
-        """Each side gets as many calls as take one time, so that all end at about one moment."""
-        each = [max(seen.cost + seen.making, NOTABLE * seen.elapsed) / seen.calls for seen in self._seen]
-        # With equal counts, unchanged code has the same collections and resizes on both sides.
-        each = [each[0] if 1 / _ALIKE < own / each[0] < _ALIKE else own for own in each]
-        # A far quicker side need not keep a slow call company: no noise could hide that change.
-        lengths = [max(seconds, min(max(each), 4 * own)) for own in each]
-        lead = seconds / 4 * self.needs_machine  # a helper's backlog has to build up
-        loops = [
-            Loop(3 * length * len(each), max(1, round(length / own)), lead, together=True)
-            for length, own in zip(lengths, each, strict=True)
-        ]
-        group.pin()
-        self.overlapped = True
-        return self._noted(ask_at_once(group.remotes, loops, LoopTotals))
+    def usual_method(self) -> PairingMethod:
+        """Return how most of the trials were paired."""
+        return mode(trial.method for trial in reversed(self.trials))
 
-    def _long_turns(self, group: Group, seconds: float, *, pilot: bool = False) -> list[LoopTotals]:
-        """Each round is the one before in reverse, so that a drift cancels."""
-        (group.unpin if pilot or self.needs_machine else group.pin)()
-        turn = seconds / 2 if pilot else min(max(LONG_TURN_SECONDS, 10 * self._rarest), seconds)
-        loop = Loop(turn, batch=_PILOT_BATCH_SECONDS) if pilot else Loop(turn)
-        totals = [LoopTotals()] * len(group.remotes)
-        order = self._random.sample(range(len(totals)), len(totals))
-        while order := [side for side in reversed(order) if totals[side].elapsed < seconds]:
-            for side in order:
-                # A queue has drained or a cache expired meanwhile, so the count starts at a random moment.
-                lead = turn * self._random.uniform(0.05, 0.35)
-                totals[side] += group.remotes[side].ask(replace(loop, lead=lead), LoopTotals)
-        return self._noted(totals)
+    def take(self, sides: Sides, paces: Sequence[Pace]) -> bool:
+        """Plan a trial, take it and add it. Return False if that made the pairing start over."""
+        self.add(take_trial(sides, paces, self.plan()))
+        return bool(self.trials)
 
-    def _noted(self, totals: list[LoopTotals]) -> list[LoopTotals]:
-        self._seen = list(map(operator.add, self._seen, totals)) if self._seen else totals
-        return totals
+    def start_over(self, closeness: Closeness) -> None:
+        """Drop the trials so far, and pair the sides this closely from now on."""
+        self.closeness, self.trials, self._agreement = closeness, [], "agrees"
+        self._looks.clear()
+
+    def observations(
+        self, candidate: int = 1, baseline: int = 0, measure: Measure = "time"
+    ) -> list[Observation]:
+        """Set one side against another. While the looks disagree, the interval reaches to them."""
+        observed = observations(self.trials, candidate, baseline, measure)
+        gap = checks.unexplained_gap(self._looks, candidate, baseline)
+        return [each._replace(doubt=each.doubt or gap) for each in observed] if gap else observed
+
+    def _wants_another_look(self) -> bool:
+        if self.closeness is Closeness.PLAIN_LOOPS:
+            return False
+        if not self._looks or self._agreement == "unsure":
+            return True
+        latest, count = self.trials[-1], len(self.trials)
+        if latest.method == "together" and not self.all_work:
+            return True  # only a look shows the waits and the threads
+        # Unlike sides disturb each other most. Otherwise, look whenever the trials have doubled.
+        costs = [own.cost for own in latest.paired]
+        unlike = self.rivals and max(costs) > (1 + checks.COST_TOLERANCE) * min(costs)
+        if unlike and len(self._looks) < checks.FEWEST_LOOKS:
+            return True
+        return count >= 8 and math.log2(count).is_integer()

@@ -9,6 +9,7 @@ from typing import Any
 from truecycles.results.records import Result
 from truecycles.sampling.track import Track
 from truecycles.targets.peeking import type_name
+from truecycles.targets.inputs import Watched
 from truecycles.validity.agreement import differ
 from truecycles.validity.first_call import FirstCall, later_seconds
 from truecycles.validity.laziness import is_pending, is_unconsumed, with_items
@@ -24,9 +25,8 @@ _REPEAT_SECONDS = 0.01
 class Observation:
     """Create it just before the first call."""
 
-    def __init__(self, track: Track) -> None:
+    def __init__(self, track: Track, watched: Watched) -> None:
         self.track = track
-        watched = track.target.watched()
         self.inputs = MutationWatch(watched)
         self.pending: list[str] = []
         """How the target came by each awaitable that it dropped, such as "returns"."""

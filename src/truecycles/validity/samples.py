@@ -1,7 +1,6 @@
 """Validity checks on the samples. Each returns its warning, or None."""
 
 import math
-import operator
 import os
 import sys
 import tracemalloc
@@ -10,10 +9,10 @@ from statistics import median
 
 from truecycles.results.records import Caveat, Result
 from truecycles.sampling.estimation import Conditions
+from truecycles.sampling.selection import NEIGHBOURS_POWER
 from truecycles.sampling.track import Track
+from truecycles.stats.floors import floor_seconds
 from truecycles.stats.intervals import BLOCKS, quantile, split
-from truecycles.stats.ratios import UNSIZED, Amounts
-from truecycles.stats.verdicts import floor_seconds
 from truecycles.units import format_seconds
 
 _MOSTLY = 0.5
@@ -22,6 +21,8 @@ _OTHER_THREADS = 0.15
 _CLOCK_NOISE_SECONDS = 30e-6
 _LONGEST_STALL_SECONDS = 0.02
 """A host can stall its guest for about this long, and the guest books it as its own work."""
+_UNSIZED = 0.1
+"""Past this standard error, a cost counts as seen but not as measured."""
 _STEADY_DRIFT = 1.5
 _SUDDEN_DRIFT = 2.5
 _IN_ORDER = 0.85
@@ -57,10 +58,10 @@ def few_samples(count: int) -> Caveat | None:
 def _is_uneven(track: Track) -> bool:
     """Whether a few turns, far slower than any shared core explains, leave the mean past sizing."""
     totals = [sample.totals for sample in track.samples]
-    costs, calls = [each.cost for each in totals], [each.calls for each in totals]
-    excesses, spent = Amounts(costs, calls, list(map(operator.truediv, costs, calls))).excesses(), sum(costs)
+    most = NEIGHBOURS_POWER * median(each.cost / each.calls for each in totals)
+    excesses = [max(each.cost - most * each.calls, 0) for each in totals]
     noticeable = max(excesses) > _LONGEST_STALL_SECONDS * track.instrument.tick_hz
-    return noticeable and math.hypot(*excesses) > UNSIZED * spent > 0
+    return noticeable and math.hypot(*excesses) > _UNSIZED * sum(each.cost for each in totals) > 0
 
 
 def _below_floor(track: Track, result: Result) -> Caveat | None:

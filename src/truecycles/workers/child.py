@@ -1,12 +1,13 @@
 """How a worker begins: alone, or forked from a process that has done the slow imports."""
 
+import atexit
 import contextlib
 import gc
 import importlib
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 from truecycles.counters.clock.probe import calibrated_probe
 from truecycles.results.labels import encodable
@@ -30,8 +31,16 @@ def main(orders: Any, work: Work) -> None:
     while job := pipes.receive():
         if not (child := os.fork()):
             _do(work, pipes, job)
-            os._exit(0)
+            leave(0)
         pipes.send(Ended(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])))
+
+
+def leave(status: int) -> NoReturn:
+    """End this process with its exit handlers run, but without the slow taking apart of the interpreter."""
+    atexit._run_exitfuncs()
+    with contextlib.suppress(OSError, ValueError):
+        sys.stdout.flush()
+    os._exit(status)
 
 
 def redirect(log: str, *descriptors: int) -> None:

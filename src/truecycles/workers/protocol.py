@@ -17,8 +17,8 @@ from msgspec import Struct
 
 from truecycles.results.profiles import OwnTimes
 from truecycles.results.records import Result
-from truecycles.sampling.plain_loop import Loop, LoopTotals
-from truecycles.sampling.turns import Lap, Pace, Turn
+from truecycles.sampling.laps import Lap, Pace
+from truecycles.sampling.loops import Loop
 from truecycles.targets.base import LoopAddress
 
 T = TypeVar("T")
@@ -27,17 +27,39 @@ _OUTPUT_BYTES = 3000
 
 
 class WarmUp(Struct, tag=True):
+    """Asks for the first call, and for about that many seconds of calls after it."""
+
     seconds: float
-
-
-class Forget(Struct, tag=True):
-    """Drop the samples so far."""
-
-
-class Pin(Struct, tag=True):
-    """Move to this CPU with all threads and child processes, or with None go back to any."""
-
     cpu: int | None
+    known: Pace | None = None
+    """What an earlier warm-up showed, for a target whose every call is a new process."""
+
+
+class BatonOrder(Struct):
+    """Names the pipes through which a worker gets the baton and passes it on."""
+
+    incoming: bytes
+    outgoing: bytes
+    leads: bool
+    patience: float
+    """The seconds after which to stop waiting for a rival, so that only the rival counts as hung."""
+
+
+class Run(Struct, tag=True):
+    """Asks for one loop of turns."""
+
+    loop: Loop
+    cpu: int | None
+    """Where each turn starts."""
+    held: bool = False
+    """Whether all threads and child processes must stay there."""
+    baton: BatonOrder | None = None
+
+
+class Laps(Struct, tag=True):
+    """Answers a `Run`."""
+
+    laps: list[Lap]
 
 
 class Stop(Struct, tag=True):
@@ -102,14 +124,15 @@ class Ended(Struct, tag=True):
 
 class Profiling(Struct, tag=True):
     waits: bool
+    helped: bool
 
 
 class Ready(Struct, tag=True):
     """The worker has a target, and waits for an order."""
 
 
-TurnOrder = WarmUp | Turn | Loop | Forget | Pin | Stop | BeginProfile | SampleGently | EndProfile | CountCalls
-TurnReport = Ready | Pace | Lap | LoopTotals | Profiling | OwnTimes | Countable
+TurnOrder = WarmUp | Run | Stop | BeginProfile | SampleGently | EndProfile | CountCalls
+TurnReport = Ready | Pace | Laps | Profiling | OwnTimes | Countable
 
 
 class Pipes(Generic[T]):

@@ -1,23 +1,22 @@
-"""A worker's side of taking turns."""
+"""A worker's side of a trial."""
 
 import contextlib
-import os
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 from msgspec import Struct
 
-from truecycles.sampling.children import move_threads, threads_and_children
-from truecycles.sampling.plain_loop import Loop, LoopTotals, run_loop
-from truecycles.sampling.track import Track
+from truecycles import _core
+from truecycles.sampling.laps import Contender
+from truecycles.sampling.loops import run_loop
+from truecycles.workers.baton import held_to, move_to, with_baton
 from truecycles.workers.protocol import (
     BeginProfile,
     EndProfile,
-    Forget,
-    Pin,
+    Laps,
     Pipes,
     Profiling,
     Ready,
+    Run,
     SampleGently,
     Stop,
     WarmUp,
@@ -25,55 +24,46 @@ from truecycles.workers.protocol import (
 
 
 class Parent:
-    """A `Pacer` at the other end of the pipes."""
+    """Is the `Pacer` at the other end of the pipes."""
+
+    inspects = True
 
     def __init__(self, pipes: Pipes[Any], *, compares_values: bool = False) -> None:
         self._pipes, self.compares_values = pipes, compares_values
-        self._pinned: tuple[set[int], set[int]] | None = None
 
     def ask(self, report: Struct) -> Any:
+        """Send a report, and return the parent's next order."""
         return self._pipes.ask(report)
 
-    def serve(self, contender: Any, loop: Callable[[Any, Loop], LoopTotals] = run_loop) -> None:
-        """It is a `Contender`, or as much of one as the parent's pairing needs."""
+    def serve(self, contender: Any) -> None:
+        """Have the contender follow the parent's orders, until it is told to stop."""
         order = self.ask(Ready())
         with contextlib.ExitStack() as cleanup:
-            cleanup.callback(self._pin, None)
             while not isinstance(order, Stop):
                 report: Struct = Ready()
                 if isinstance(order, WarmUp):
-                    report = contender.warm_up(order.seconds)
-                elif isinstance(order, Loop):
-                    report = loop(contender, order)
-                elif isinstance(order, Forget):
-                    contender.forget()
-                elif isinstance(order, Pin):
-                    self._pin(order.cpu)
-                elif isinstance(order, BeginProfile):
+                    move_to(order.cpu)
+                    report = order.known or contender.warm_up(order.seconds)
+                elif isinstance(order, Run):
+                    report = _run(contender, order)
+                elif isinstance(order, BeginProfile) and not contender.exact:  # which allows no more calls
                     from truecycles.analysis.profiler import profilers
 
-                    track = cast("Track", contender)
-                    if not track.exact:  # or no call may be added
-                        (profiler,) = cleanup.enter_context(
-                            profilers([track.target], track.options, order.seconds)
-                        )
-                        contender, report = profiler, Profiling(profiler.gentle)
+                    (contender,) = cleanup.enter_context(
+                        profilers([contender.target], contender.options, order.seconds)
+                    )
+                    report = Profiling(contender.gentle, contender.helped)
                 elif isinstance(order, SampleGently):
-                    profiler.gentle = True
+                    contender.gentle = True
                 elif isinstance(order, EndProfile):
-                    report = profiler.own_times()
-                else:
-                    report = contender.take(order)
+                    report = contender.own_times()
                 order = self.ask(report)
 
-    def _pin(self, cpu: int | None) -> None:
-        if cpu is not None:
-            self._pinned = {cpu}, os.sched_getaffinity(0)
-            _move(*reversed(self._pinned))
-        elif self._pinned:
-            _move(*self._pinned)  # threads that started meanwhile have inherited the one CPU
-            self._pinned = None
 
-
-def _move(source: set[int], destination: set[int]) -> None:
-    move_threads({0, *threads_and_children()}, source, destination)
+def _run(contender: Contender, order: Run) -> Laps:
+    move_to(order.cpu)
+    # The holes that each side's past has left in malloc's heap would make twins differ by about 1%.
+    _filling = order.baton and _core.fill_heap(False)
+    with held_to(order.cpu if order.held else None):
+        laps = run_loop(contender, order.loop)
+        return Laps(with_baton(laps, order.baton, order.cpu) if order.baton else list(laps))

@@ -11,12 +11,12 @@ from typing import Any
 from msgspec import Struct
 
 from truecycles.errors import InputError
-from truecycles.sampling.plain_loop import Loop
 from truecycles.workers.janitor import kill_group
 from truecycles.workers.protocol import (
     Ended,
     Failed,
     Pipes,
+    Run,
     TurnReport,
     ending,
     last_output,
@@ -45,8 +45,8 @@ class Worker:
         self.name = "the worker"
         self.subject: Any = None
         """What the caller has it work on."""
-        self.busy = 0.0
-        """The seconds that an order is meant to take, beyond which the timeout begins."""
+        self._loop = 0.0
+        """The seconds that the latest order may take before its last turn, which then has the timeout."""
         self._pipes, self._deadline = pipes, math.inf
         self._hung = self.working = False
         self._closed = threading.Event()
@@ -54,12 +54,12 @@ class Worker:
         self._watchdog.start()
 
     def send(self, message: Struct) -> None:
-        self._loop = message.seconds + message.lead if isinstance(message, Loop) else 0
+        self._loop = message.loop.longest(self.timeout) if isinstance(message, Run) else 0
         self.working = True
         self._pipes.send(message)
 
     def receive(self) -> Any:
-        report = self._read(self.timeout + self.busy + self._loop)
+        report = self._read(self.timeout + self._loop)
         if isinstance(report, Failed):
             raise Lost(self, f"failed: {report.message.strip()}")
         if self._hung:

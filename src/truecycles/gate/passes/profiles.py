@@ -8,13 +8,15 @@ from truecycles.gate.manager import Manager
 from truecycles.gate.messages import RunTest
 from truecycles.gate.pairs import Pair
 from truecycles.gate.sides.paths import in_tree
-from truecycles.results.profiles import OwnTimes
+from truecycles.results.findings import Finding
+from truecycles.results.profiles import OwnTimes, Profile
 from truecycles.stats.attribution import attribute
-from truecycles.trials.pacing import profile_turns
+from truecycles.trials.profiling import profile_workers
+from truecycles.trials.remote import RemoteSides, conduct
 
 MOST_EXPLAINED = 3
 SECONDS = 2.5
-"""For each."""
+"""For each, at most."""
 
 
 def explain_regressions(manager: Manager, roots: tuple[Path, Path]) -> list[str]:
@@ -25,27 +27,33 @@ def explain_regressions(manager: Manager, roots: tuple[Path, Path]) -> list[str]
     problems = {}
 
     def visit(pair: Pair, name: str, following: str | None) -> None:
-        sides = profile_turns(pair.workers, pair.tell(RunTest(name, following)), SECONDS)
-        if not (sides and (cost := findings[name].before)):
+        finding, seconds = findings[name], SECONDS
+        if manager.budget.is_cap:
+            seconds = min(seconds, max(manager.budget.left(), manager.budget.seconds / 10) / len(names))
+
+        def is_clear(sides: list[OwnTimes]) -> bool:
+            return any(row.cause and row.low > 0 for row in _profile(finding, sides, roots).functions)
+
+        workers = RemoteSides(pair.workers, pair.tell(RunTest(name, following)))
+        if sides := conduct(workers, lambda: profile_workers(workers, seconds, is_clear)):
+            manager.profiles[name] = profile = _profile(finding, sides, roots)
+            findings[name] = replace(finding, profile=replace(profile, stacks=[]))
+        else:
             problems[name] = "It asks for an exact count of calls, or fails when it is sampled."
-            return
-        before, after = map(_from_root, sides, roots)
-        profile = attribute(
-            before,
-            after,
-            baseline="baseline",
-            seconds=cost.seconds,
-            cycles=cost.cycles,
-            ratio=findings[name].ratio,
-        )
-        manager.profiles[name] = profile
-        findings[name] = replace(findings[name], profile=replace(profile, stacks=[]))
 
     problems |= manager.revisit(names, visit, "explaining")
     notes = [f"{name} has no profile. {problem.partition(chr(10))[0]}" for name, problem in problems.items()]
     if len(slower) > len(names):
-        notes.append(f"Only the {len(names)} worst regressions were profiled, for {SECONDS:g} s each.")
+        notes.append(f"Only the {len(names)} worst regressions were profiled.")
     return notes
+
+
+def _profile(finding: Finding, sides: list[OwnTimes], roots: tuple[Path, Path]) -> Profile:
+    (before, after), cost = map(_from_root, sides, roots), finding.before
+    assert cost
+    return attribute(
+        before, after, baseline="baseline", seconds=cost.seconds, cycles=cost.cycles, ratio=finding.ratio
+    )
 
 
 def _from_root(times: OwnTimes, root: Path) -> OwnTimes:

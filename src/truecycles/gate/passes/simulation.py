@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from truecycles.analysis.callgrind import valgrind_missing
-from truecycles.gate.manager import Manager
+from truecycles.gate.manager import OUT_OF_TIME, Manager
 from truecycles.gate.messages import RunTest
 from truecycles.gate.pairs import Pair
 from truecycles.gate.passes.counting import count_program, count_test
 from truecycles.gate.pool import WorkerPool
+from truecycles.gate.sides.proof import listed
 from truecycles.results.records import Result
 from truecycles.stats.gating import by_instructions
 from truecycles.stats.simulated_change import simulated_change
@@ -60,12 +61,21 @@ def simulate_benchmarks(
             problems[name] = next(outcome for outcome in outcomes if isinstance(outcome, str))
 
     with pool.under_callgrind():
-        lost = manager.revisit(names, visit, "simulating")
+        lost = {}
+        with manager.within_budget():
+            lost = manager.revisit(names, visit, "simulating")
         complaints = filter(None, (each.complaint() for each in pool.callgrinds.values()))
         complaint = next(complaints, None)
     problems |= {name: complaint or problem.partition("\n")[0] for name, problem in lost.items()}
+    late = [name for name in names if name not in problems and not findings[name].simulated]
+    for name in late if manager.budget.left() <= 0 else ():
+        if manager.cases[name].evidence.metric == "instructions":
+            findings[name] = replace(findings[name], problem=OUT_OF_TIME)
     for name, problem in problems.items():
         if manager.cases[name].evidence.metric == "instructions":
             findings[name] = replace(findings[name], verdict="failed", problem=f"It has no counts: {problem}")
     problems = {name: problem for name, problem in problems.items() if findings[name].verdict != "failed"}
-    return [f"{name} has no simulated counts: {problem}" for name, problem in problems.items()]
+    notes = [f"{name} has no simulated counts: {problem}" for name, problem in problems.items()]
+    if late and manager.budget.is_cap:
+        notes.append(f"The budget ran out before {listed(late)} could be simulated.")
+    return notes

@@ -25,6 +25,10 @@ class OrderPacer:
     def __init__(self, parent: Parent, order: RunTest, root: Path) -> None:
         self._parent, self.order, self._root = parent, order, root
 
+    @property
+    def inspects(self) -> bool:
+        return self.order.inspect
+
     def serve(self, contender: Any) -> None:
         if self.order.memory:
             self.memory = _sample_memory(contender, self._root)

@@ -61,7 +61,7 @@ def _subject(found: Bisection, commit: str) -> Verbatim:
 
 
 def _amount(step: BisectStep) -> str:
-    return format_ratio(step.ratio) if step.ratio else "hung" if step.hung else "skipped"
+    return format_ratio(step.ratio) if step.ratio else "hung" if step.hung else step.direction or "skipped"
 
 
 def _interval(step: BisectStep) -> str:
@@ -69,10 +69,6 @@ def _interval(step: BisectStep) -> str:
 
 
 def _change(step: BisectStep | None) -> str:
-    return (
-        f"{format_ratio(step.ratio)} ({_interval(step)})"
-        if step and step.ratio
-        else "a hang"
-        if step and step.hung
-        else "n/a"
-    )
+    if step and step.ratio:
+        return f"{format_ratio(step.ratio)} ({_interval(step)})"
+    return "a hang" if step and step.hung else "an amount that has no ratio"

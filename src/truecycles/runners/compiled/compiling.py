@@ -2,11 +2,14 @@
 
 import copy
 import dataclasses
+import itertools
 import os
 import random
+import time
 import weakref
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 from truecycles.analysis.profiler import profilers
@@ -14,20 +17,24 @@ from truecycles.errors import InputError
 from truecycles.options import MAX_PROCESSES, Options, check_count, check_number
 from truecycles.results.labels import encodable
 from truecycles.results.profiles import OwnTimes
-from truecycles.runners.compiled.layouts import across_layouts
 from truecycles.runners.compiled.loops import TimedLoop, measure_loop, timed_loops
 from truecycles.runners.compiled.process import BlockJob
 from truecycles.runners.session import Measured, RemoteTarget, Run, idle_wait, run_here
-from truecycles.sampling.sampler import Sampled, Sampler
+from truecycles.sampling.laps import Pacer
 from truecycles.sampling.track import Track
-from truecycles.sampling.turns import Pacer
-from truecycles.stats.stopping import Schedule
+from truecycles.stats.pooling import pool_sides
 from truecycles.targets.base import LoopAddress, Target
 from truecycles.targets.building import DEFAULT_COMPILER, Build, Prebuilt, is_program, split_command
+from truecycles.trials.local import Meeting, Sampled, take_exact_rounds
+from truecycles.trials.profiling import take_profiled_turns
+from truecycles.trials.schedule import Schedule, follow
+from truecycles.trials.sides import LocalSides
 from truecycles.workers.scratch import Scratch
 
 DEFAULT_TIMEOUT = 30.0
-_GATE_LAYOUTS = 64
+_LAYOUTS = 64
+_FEWEST_LAYOUTS = 8
+"""That is twice round the places that a function can have in a cache line."""
 
 FileName = str | os.PathLike[str]
 
@@ -102,17 +109,15 @@ class Compiled(RemoteTarget):
         self, targets: Sequence[Target], options: Options, schedule: Schedule, turns: Pacer | None
     ) -> Run:
         if turns:  # this is a worker of the gate's, and so one observation
-            job = self.job(random.Random().randrange(_GATE_LAYOUTS))
+            job = self.job(random.Random().randrange(_LAYOUTS))
             return [Measured(measure_loop(job, options, turns), None)], None, [None]
-        count = 1 if options.rounds is not None else self._layouts or (None if schedule.rivals else 1)
         with Scratch() as scratch:
-            if count == 1:
-                measured, outcome = _in_layout(targets, options, scratch, 0, schedule, None)
-            else:
-                measured, outcome = across_layouts(
-                    lambda *own: _in_layout(targets, options, scratch, *own), schedule, count
-                )
-        return measured, outcome, [None] * len(targets)
+            if options.rounds is not None or self._layouts == 1 or not (self._layouts or schedule.rivals):
+                sample = partial(_in_one_layout, options, schedule)
+                return _in_layout(targets, options, schedule, scratch, 0, sample)
+            return _across_layouts(
+                targets, options, dataclasses.replace(schedule, exactly=self._layouts), scratch
+            )
 
     def profile(self, targets: Sequence[Target], options: Options, seconds: float) -> list[OwnTimes]:
         jobs = [target.job(0) for target in targets if isinstance(target, Compiled)]
@@ -124,11 +129,9 @@ class Compiled(RemoteTarget):
             timed_loops(jobs, options, scratch) as (loops, hold),
             profilers(loops, options, seconds) as sides,
         ):
-            sampler = Sampler(sides, Schedule(looks=[seconds], room=seconds, rivals=True), one_process=False)
-            sampler.warm_up()
-            if not any(pace.threaded for pace in sampler.paces):
+            if not any(side.helped for side in sides):
                 hold()
-            sampler.take_rounds()
+            take_profiled_turns(LocalSides(sides), [side.warm_up(0) for side in sides], seconds)
             found = [side.own_times() for side in sides]
             for loop in loops:
                 loop.end()
@@ -143,36 +146,74 @@ class Compiled(RemoteTarget):
         return BlockJob(address, self.name, self._timeout, labels, self)
 
 
+def _across_layouts(targets: Sequence[Target], options: Options, schedule: Schedule, scratch: Scratch) -> Run:
+    """Take one trial in each of several layouts of the code."""
+    schedule = dataclasses.replace(schedule, fewest=_FEWEST_LAYOUTS)
+    pairing, layouts = (
+        schedule.pairing(len(targets), schedule.exactly or 2 * _FEWEST_LAYOUTS),
+        itertools.count(),
+    )
+    parts: list[list[Measured]] = []
+    spent = 0.0
+
+    def sample(tracks: Sequence[Track], hold: Callable[[], None]) -> Sampled:
+        nonlocal spent
+        started = time.monotonic()
+        _warm_up(tracks, schedule.warm_up(len(tracks)) / _FEWEST_LAYOUTS, hold)
+        pairing.take(LocalSides(tracks), [track.pace for track in tracks])
+        spent += time.monotonic() - started
+        return Sampled(pairing)
+
+    def take() -> None:
+        parts.append(_in_layout(targets, options, schedule, scratch, next(layouts), sample)[0])
+        if not pairing.trials:
+            parts.clear()
+
+    began = time.monotonic()
+    # Starting the programs is left out of the time, but may not stretch the run to more than twice as long.
+    chance = follow(schedule, pairing, take, lambda: max(spent, (time.monotonic() - began) / 2))
+    pooled = pool_sides([[part.result for part in side] for side in zip(*parts, strict=True)])
+    measured = [first._replace(result=own) for first, own in zip(parts[0], pooled, strict=True)]
+    return measured, Sampled(pairing, chance), [None] * len(targets)
+
+
+def _in_one_layout(
+    options: Options, schedule: Schedule, tracks: Sequence[Track], hold: Callable[[], None]
+) -> Sampled:
+    """Take all of the schedule's trials with the same programs."""
+    if options.rounds is not None:
+        return take_exact_rounds(tracks, schedule)
+    _warm_up(tracks, seconds := schedule.warm_up(len(tracks)), hold)
+    return Meeting(tracks, schedule, spent=seconds * len(tracks)).run(idle_wait(tracks, options))
+
+
+def _warm_up(tracks: Sequence[Track], seconds: float, hold: Callable[[], None]) -> None:
+    """Warm each track up, and hold them all to one CPU unless one has threads."""
+    for track in tracks:
+        track.warm_up(seconds)
+    if not any(track.helped for track in tracks):
+        hold()
+
+
 def _in_layout(
     targets: Sequence[Target],
     options: Options,
+    schedule: Schedule,
     scratch: Scratch,
     layout: int,
-    schedule: Schedule,
-    first: Sampled | None,
-) -> tuple[list[Measured], Sampled | None]:
-    """Targets of other kinds stay in this process, and take their turns among the programs'."""
+    sample: Callable[[Sequence[Track], Callable[[], None]], Sampled],
+) -> Run:
+    """Start the programs of one layout. Targets of other kinds stay here, and take turns among them."""
     jobs = [target.job(layout) for target in targets if isinstance(target, Compiled)]
-    waits = options.budget is None and len(targets) == 1 and schedule.looks[0] == options.seconds
-    if len(targets) == 1:
-        options = dataclasses.replace(options, budget=schedule.looks[0])
     with timed_loops(jobs, options, scratch) as (loops, hold):
-
-        def sample(tracks: Sequence[Track]) -> Sampled:
-            aligned, goes_on = (first and first.aligned) or None, idle_wait(tracks[0]) if waits else None
-            sampler = Sampler(tracks, schedule, one_process=False, aligned=aligned, goes_on=goes_on)
-            sampler.warm_up()
-            if options.rounds is None and not any(pace.threaded for pace in sampler.paces):
-                hold()
-            return sampler.take_rounds()
-
         waiting = iter(loops)
         running = [next(waiting) if isinstance(target, Compiled) else target for target in targets]
-        measured, outcome, _ = run_here(running, options, schedule, sample)
-        return [
+        measured, sampled, causes = run_here(running, options, schedule, lambda tracks: sample(tracks, hold))
+        concluded = [
             Measured(target.conclude(own.result), None) if isinstance(target, TimedLoop) else own
             for target, own in zip(running, measured, strict=True)
-        ], outcome
+        ]
+        return concluded, sampled, causes
 
 
 def _listed(values: Any) -> list[str]:

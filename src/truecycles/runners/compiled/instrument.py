@@ -8,9 +8,8 @@ from truecycles.counters.perf.meter import Meter
 from truecycles.cpu import identify
 from truecycles.runners.compiled.process import Batch, Kind, LoopProcess
 from truecycles.sampling.children import LiveChildren, move_threads, threads_and_children
-from truecycles.sampling.instrument import Instrument, Reading
+from truecycles.sampling.instrument import Instrument, Reading, is_helped
 from truecycles.sampling.timed_part import timed_part
-from truecycles.sampling.track import is_threaded
 from truecycles.targets.base import Call
 
 
@@ -41,6 +40,8 @@ class OneCpu:
 class ProgramInstrument(Instrument):
     """Its readings leave the untimed sections out."""
 
+    elsewhere = True
+
     def __init__(self, process: LoopProcess, meter: Meter, cpu: OneCpu) -> None:
         super().__init__(meter, -1)
         self.children, self._process, self._cpu = LiveChildren(process.pid), process, cpu
@@ -59,7 +60,7 @@ class ProgramInstrument(Instrument):
         assert isinstance(batch, Batch)
         if followed:
             batch.reading.others_ns += max(0, self.children.nanoseconds() - before)
-        if is_threaded(batch.reading.others_ns, batch.reading.ticks / self.tick_hz):
+        if is_helped(batch.reading, self):
             self._cpu.release()
         reading = self.timed_part(batch)
         if scheduled:  # and so not an empty one

@@ -20,7 +20,7 @@ from truecycles.runners.compiled.profiles import ProgramProfiler
 from truecycles.runners.session import measure
 from truecycles.sampling.driven import Driven
 from truecycles.sampling.instrument import meter_for
-from truecycles.sampling.turns import Pacer
+from truecycles.sampling.laps import Pacer
 from truecycles.targets.base import Call
 from truecycles.targets.inputs import Watched
 from truecycles.workers.scratch import Scratch

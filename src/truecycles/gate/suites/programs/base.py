@@ -1,6 +1,7 @@
 """What the three kinds have in common: each run is a process, of which some part is timed."""
 
 import sys
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -25,8 +26,8 @@ from truecycles.runners.programs.launcher import (
 )
 from truecycles.runners.programs.probing import Probed, open_counters
 from truecycles.runners.programs.reduction import Run, reduce_runs
-from truecycles.sampling.plain_loop import Loop, LoopTotals
-from truecycles.sampling.turns import Pace
+from truecycles.runners.programs.sides import lap_of
+from truecycles.sampling.laps import Lap, Pace, Turn, Use
 from truecycles.stats.memory_gating import MemorySample
 
 _PEAKS = 3
@@ -50,6 +51,8 @@ class TimedPart(NamedTuple):
 
 
 class ProgramBenchmark(ABC):
+    """Is the `Contender` for calls that only a program of their own can make."""
+
     unit = "run"
     """What a call is. Only a whole run has counted cycles, since no counter can be read around a part."""
 
@@ -77,25 +80,21 @@ class ProgramBenchmark(ABC):
             reading = self.read(1, 0)
         if reading.run.outcome.seconds < _QUICK_SECONDS or self.unit != "run":
             reading = self.read(1, 0)
-        return Pace(1, mean=reading.run.outcome.cost / reading.calls, fixed=True)
+        return Pace(reading.run.outcome.cost / reading.calls, elsewhere=True)
 
-    def loop(self, loop: Loop) -> LoopTotals:
-        totals = LoopTotals()
-        while totals.calls < (loop.calls or 1):
-            reading = self.read(loop.calls or 1, loop.seconds)
-            self._readings[loop.together].append(
-                reading._replace(cost=reading.cpu) if loop.together else reading
-            )
-            totals += LoopTotals(
-                reading.calls, reading.cost, reading.cpu, elapsed=reading.run.outcome.seconds
-            )
-            if self.fills_a_loop:
-                break
-        return totals
+    def now(self) -> float:
+        return time.monotonic()
 
-    def forget(self) -> None:
-        """The runs alone."""
-        self._readings[False].clear()
+    def take(self, turn: Turn) -> Lap:
+        """Run the program until it has made the turn's calls."""
+        parts = [self.read(turn.calls, turn.seconds)]
+        while not self.fills_a_loop and sum(part.calls for part in parts) < turn.calls:
+            parts.append(self.read(turn.calls, turn.seconds))
+        if turn.together:
+            parts = [part._replace(cost=part.cpu) for part in parts]
+        if turn.use is not Use.NOTHING:
+            self._readings[turn.together] += parts
+        return _lap(parts, turn)
 
     @property
     def fills_a_loop(self) -> bool:
@@ -153,6 +152,17 @@ class ProgramBenchmark(ABC):
         launcher = stack.enter_context(open_launcher(timeout and timeout * slowdown))
         launcher.variables = self.host.variables
         return launcher
+
+
+def _lap(parts: list[TimedPart], turn: Turn) -> Lap:
+    """Add the timed parts up. They are taken to have their runs' shares of helpers and of lost time."""
+    calls, cost, cpu = (sum(getattr(part, name) for part in parts) for name in ("calls", "cost", "cpu"))
+    runs = [lap_of(part.run.outcome, together=turn.together) for part in parts]
+    whole, helpers = sum(run.cost for run in runs), sum(run.helpers for run in runs)
+    own = min(cpu * (1 - helpers / (helpers + sum(run.cpu for run in runs) or 1)), cost)
+    lost = sum(run.lost for run in runs) * min(cost / (whole or 1), 1)
+    untimed = max(whole - cost, 0)
+    return Lap(calls, cost, cost / calls, own, cpu - own, lost, untimed, counts=turn.use is not Use.NOTHING)
 
 
 def _per_call(reading: TimedPart) -> Run:

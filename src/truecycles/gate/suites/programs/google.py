@@ -18,12 +18,13 @@ from truecycles.results.records import Caveat, Result
 from truecycles.runners.programs.commands import Command
 from truecycles.runners.programs.launcher import CommandError, Launcher, Streams
 from truecycles.runners.programs.simulating import run_simulated
-from truecycles.sampling.plain_loop import Loop
-from truecycles.sampling.turns import Pace
+from truecycles.sampling.laps import Pace, Turn
 
 _MOST_ITERATIONS = 10**9
 _OVERSHOOT = 1.4
 """Given a time, the library aims at this many times as long."""
+_RUN_SECONDS = 0.05
+"""A loop this long outweighs its cold start."""
 _COUNTED_SECONDS = 2e-3
 _COUNTED_INSTRUCTIONS = 20e6
 _LOOP = (
@@ -80,6 +81,7 @@ class GoogleBenchmark(ProgramBenchmark):
 
     def warm_up(self, seconds: float) -> Pace:
         """By the run's whole time, since its paused parts may be far longer than the timed ones."""
+        seconds = max(seconds, _COUNTED_SECONDS)
         with self.host.watching(self.name, self.command, reads=False) as self.loaded:
             first = reading = self.read(1, 0)
         spent = first.run.outcome.cost
@@ -92,7 +94,8 @@ class GoogleBenchmark(ProgramBenchmark):
                 timed = reading.cpu if self._manual else reading.cost
                 spent = max(timed, reading.run.outcome.cost - start, 1e-9)
         mean = max(spent / reading.calls, seconds / _MOST_ITERATIONS)
-        return Pace(1, mean=mean, fixed=self._fixed, threaded=self._manual or self._threads > 1)
+        batch = reading.calls if self._fixed else min(math.ceil(_RUN_SECONDS / mean), _MOST_ITERATIONS)
+        return Pace(mean, batch=batch, queues=self._manual or self._threads > 1, elsewhere=True)
 
     def read(self, calls: int, seconds: float) -> TimedPart:
         self.host.answer.write_bytes(b"")
@@ -120,8 +123,8 @@ class GoogleBenchmark(ProgramBenchmark):
 
     def counted(self) -> Result:
         """Counts are checked against a timing, which must be of more than one cold iteration."""
-        calls = _COUNTED_SECONDS / self.warm_up(_COUNTED_SECONDS).mean
-        self.loop(Loop(_COUNTED_SECONDS, max(int(calls), 1)))
+        calls = _COUNTED_SECONDS / self.warm_up(_COUNTED_SECONDS).seconds
+        self.take(Turn(max(int(calls), 1), seconds=_COUNTED_SECONDS))
         return super().counted()
 
     def count(self, callgrind: Callgrind, run: Callable[[Command], object]) -> Stretch:

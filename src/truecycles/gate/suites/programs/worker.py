@@ -52,7 +52,7 @@ def _obey(order: RunTest, program: ProgramBenchmark, parent: Parent, report: Fin
     elif order.modules and isinstance(program, Import):
         report.modules = program.modules()
     else:
-        parent.serve(program, ProgramBenchmark.loop)
+        parent.serve(program)
         report.result = program.result()
 
 

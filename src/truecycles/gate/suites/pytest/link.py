@@ -11,7 +11,7 @@ import pytest
 
 if TYPE_CHECKING:
     from truecycles.results.records import Comparison, Result
-    from truecycles.sampling.turns import Pacer
+    from truecycles.sampling.laps import Pacer
 
 
 class GateLink(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
 import os
 import sys
 from collections.abc import Sequence
@@ -12,7 +11,7 @@ from typing import Any, NoReturn
 import pytest
 
 from truecycles import _core
-from truecycles.gate.messages import Brief, Collected, Finished, Order, RunTest
+from truecycles.gate.messages import Brief, Collected, Finished, Loaded, Order, RunTest
 from truecycles.gate.sides.imports import OwnTree
 from truecycles.gate.suites.in_process import enter_tree, failure_message, newly_loaded
 from truecycles.gate.suites.pacers import OrderPacer
@@ -31,7 +30,7 @@ from truecycles.results.records import Result
 from truecycles.runners.workers.counting import serve_counts
 from truecycles.sampling.heap import stir_heap
 from truecycles.targets.base import Target
-from truecycles.workers.child import main
+from truecycles.workers.child import leave, main
 from truecycles.workers.protocol import Pipes
 from truecycles.workers.serving import Parent
 
@@ -119,6 +118,10 @@ class GateWorker:
             order = self._parent.ask(self._outcome(item))
         return True
 
+    @property
+    def inspects(self) -> bool:
+        return self._pacer.inspects
+
     def serve(self, contender: Any) -> None:
         """The fixture calls this with its target's track."""
         self._pacer.serve(contender)
@@ -143,6 +146,7 @@ class GateWorker:
         reports, self._reports = self._reports, []
         results = [record for record in self._link.records if isinstance(record, Result)]
         self._link.records.clear()
+        order = self._pacer.order
         return Finished(
             result=results[0] if results else None,
             failure=next(
@@ -150,7 +154,7 @@ class GateWorker:
                 None,
             ),
             skipped=any(report.skipped for report in reports),
-            loaded=newly_loaded(self._tree),
+            loaded=newly_loaded(self._tree) if order.inspect or not order.following else Loaded(),
             memory_only=item.stash.get(MEMORY_ONLY, False),
             wants_memory=wants_memory(item),
             memory=self._pacer.memory,
@@ -164,15 +168,12 @@ class GateWorker:
 def work(pipes: Pipes[Any], brief: Brief) -> NoReturn:
     tree = enter_tree(brief)
     if not _core.under_valgrind():
-        stir_heap()
+        stir_heap(brief.pair)  # both sides get the same padding, and the next pair another
     arguments = ["-p", "truecycles", "--truecycles", "--assert=plain", "--tb=short", "-qq", "--color=no"]
     arguments += ["-o", "tmp_path_retention_policy=failed"] * brief.tests  # each call has a folder
     arguments += ["--basetemp", f"{brief.log}.tmp", *brief.arguments]
     status = pytest.main(arguments, plugins=[GateWorker(Parent(pipes), brief, tree)])
-    # The gate is waiting, and taking the interpreter apart would be most of the time left.
-    atexit._run_exitfuncs()
-    sys.stdout.flush()
-    os._exit(status)
+    leave(status)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,103 @@
+"""The decision rule's two promises, on seeded observations, up to the most pairs that a gate can take."""
+
+import math
+import random
+from collections.abc import Callable, Iterator
+from statistics import fmean, median
+
+from benchmarks.figures import Figure
+from truecycles.gate.evidence import GATE_RULE
+from truecycles.stats.decision import FEWEST_TO_BORROW, Company, Decision, decide
+from truecycles.stats.ratios import Observation, spread_of
+
+THRESHOLD = 0.02
+QUIET = 0.008
+"""The standard deviation of one pair's ratio, in most of a suite."""
+
+Source = Callable[[random.Random], Observation]
+
+
+def source(change: float, spread: float = QUIET, *, odd: float = 0, rare: float = 0) -> Source:
+    """Make pairs whose true ratio is 1 + `change`.
+
+    A share `odd` of the processes run 30% slower. A share `rare` of the baseline's time is added to the
+    candidate by a cost that comes at random. The engine makes a pair long enough to meet four of those.
+    """
+
+    def pair(luck: random.Random) -> Observation:
+        before, after = (
+            math.exp(luck.gauss(0, spread / 2)) * (1.3 if luck.random() < odd else 1) for _ in "ab"
+        )
+        typical = math.log(after * (1 + change - rare) / before)
+        met = sum(luck.random() < 4 / 50 for _ in range(50)) if rare else 0
+        after *= 1 + change - rare + rare * met / 4
+        stalls = [math.exp(luck.gauss(0, spread / 2)) for _ in "ab"]
+        return Observation(before * stalls[0], after * stalls[1], typical)
+
+    return pair
+
+
+def gate(
+    sources: list[Source], luck: random.Random, company: Company | None = None
+) -> list[tuple[Decision, int]]:
+    """Decide each benchmark as the gate does, and count its pairs. `company` stands for a larger suite."""
+    observed = [[pair(luck) for _ in range(GATE_RULE.fewest)] for pair in sources]
+    if not company:
+        spreads = [spread_of(own) or 0 for own in observed]
+        company = Company(len(sources), median(spreads) if len(sources) >= FEWEST_TO_BORROW else 0)
+    decided = []
+    for pair, own in zip(sources, observed, strict=True):
+        while wanted := GATE_RULE.wanted(
+            len(own), settled=(found := decide(own, THRESHOLD, GATE_RULE, company)).settled
+        ):
+            own += [pair(luck) for _ in range(wanted)]
+        decided.append((found, len(own)))
+    return decided
+
+
+SUITE = Company(100, 0.9 * QUIET)  # the median of a few pairs' spreads reads a little low
+AT_THRESHOLD = {
+    "alone": (source(THRESHOLD), None),
+    "alone, and noisy": (source(THRESHOLD, 0.05), None),
+    "as quiet as its suite": (source(THRESHOLD), SUITE),
+    "with one odd process in ten": (source(THRESHOLD, odd=0.1), SUITE),
+    "mostly from a rare cost": (source(THRESHOLD, rare=0.015), SUITE),
+    **{f"{n} times as noisy as its suite": (source(THRESHOLD, n * QUIET), SUITE) for n in (1.5, 2, 3, 5, 10)},
+}
+UNCHANGED = {
+    "One noisy benchmark": [source(0, 0.15)],
+    "20 noisy benchmarks": [source(0, 0.08)] * 20,
+    "One noisy among 19 quiet": [source(0, 0.1), *[source(0)] * 19],
+    "20 with one odd process in ten": [source(0, odd=0.1)] * 20,
+    "20 with a rare cost on one side and a saving in every call": [source(0, rare=0.05)] * 20,
+}
+
+
+def passes(name: str, runs: int) -> float:
+    """Return the share of runs in which a slowdown of just the threshold passes."""
+    (pair, company), luck = AT_THRESHOLD[name], random.Random(name)
+    return fmean(gate([pair], luck, company)[0][0].verdict == "pass" for _ in range(runs))
+
+
+def false_alarms(name: str, runs: int) -> float:
+    """Return the share of runs in which unchanged code gets any regression."""
+    luck = random.Random(name)
+    return fmean(
+        any(found.verdict == "regression" for found, _ in gate(UNCHANGED[name], luck)) for _ in range(runs)
+    )
+
+
+def figures(repeats: int) -> Iterator[Figure]:
+    for name in AT_THRESHOLD:
+        share = passes(name, runs := 200 * repeats)
+        yield Figure(
+            f"A slowdown at the threshold passes, {name}",
+            f"{share:.2%} of {runs}",
+            "",
+            "2.5%",
+            share <= 0.025,
+        )
+    for name in UNCHANGED:
+        share = false_alarms(name, runs := 50 * repeats)
+        # Time, first calls and memory each have a third of the 5%.
+        yield Figure(f"{name}: any false alarm", f"{share:.2%} of {runs}", "", "1.67%", share <= 0.05 / 3)
