@@ -11,13 +11,13 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from truecycles.sampling.sampler import Sampler
+from truecycles.sampling.turns import Lap, Pace, Turn
+from truecycles.stats.stopping import Schedule
 
 import truecycles as tc
 from truecycles.options import Options
 from truecycles.runners.session import measure_code
-from truecycles.sampling.sampler import Sampler
-from truecycles.sampling.turns import Lap, Pace, Turn
-from truecycles.stats.stopping import Schedule
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support.scripted import TICK_HZ, ScriptedMachine

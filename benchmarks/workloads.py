@@ -12,7 +12,7 @@ from unittest import mock
 import truecycles as tc
 from benchmarks.figures import Figure
 from truecycles.validity.inspection import Inspection
-from truecycles.validity.observation import Observation
+from truecycles.validity.observation import Behaviour
 
 SETUP = """
 import asyncio, collections, copy, dataclasses, datetime, decimal, hashlib, heapq, json, math, pickle
@@ -219,8 +219,8 @@ def _checking(names: dict[str, object]) -> float:
         return call
 
     with (
-        mock.patch.object(Observation, "__init__", timed(Observation.__init__)),
-        mock.patch.object(Observation, "after_first_call", timed(Observation.after_first_call)),
+        mock.patch.object(Behaviour, "__init__", timed(Behaviour.__init__)),
+        mock.patch.object(Behaviour, "after_first_call", timed(Behaviour.after_first_call)),
         mock.patch.object(Inspection, "conclude", timed(Inspection.conclude)),
     ):
         tc.compare("next(turn); first", "next(turn); second", globals=names, budget=0.002)

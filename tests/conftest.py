@@ -1,16 +1,14 @@
 import gc
-import itertools
 import os
-import random
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import pytest
 from support import fork_server
 from support.projects import Project
 from support.scripted import ScriptedMachine
 
+from truecycles.trials.sides import shuffler
 from truecycles.workers.scratch import Scratch
 
 SKIPPED = "truecycles/skipped"
@@ -89,17 +87,20 @@ def pytest_terminal_summary(terminalreporter, config):
 
 @pytest.fixture
 def machine(monkeypatch, seeded):
-    """Makes the sampler read a scripted clock, and take its turns in the same order every time."""
+    """Makes each track read a scripted clock, and take its turns in the same order every time."""
     return ScriptedMachine().install(monkeypatch)
 
 
 @pytest.fixture
-def seeded(monkeypatch):
-    """Makes the sampler's shuffles, and so a count of verdicts, the same in every run."""
-    seeds = itertools.count()
-    generators = SimpleNamespace(Random=lambda: random.Random(next(seeds)))
-    for module in "sampler", "track":
-        monkeypatch.setattr(f"truecycles.sampling.{module}.random", generators)
+def seeded():
+    """Makes the engine's shuffles, and so a count of verdicts, the same in every run."""
+    shuffler.seed(0)
+
+
+@pytest.fixture(autouse=True)
+def idle_machine(monkeypatch):
+    """Hides the load of the other tests."""
+    monkeypatch.setattr("truecycles.sampling.load.idle_seconds", lambda: None)
 
 
 @pytest.fixture(autouse=True)

@@ -24,8 +24,6 @@ def test_the_tutorials_commands_give_what_it_says(tmp_path, monkeypatch, capfd):
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", str(tmp_path / "gitconfig"))
     monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 1)
-    monkeypatch.setattr("truecycles.gate.schedule.DEFAULT_JOBS", 1)
-    monkeypatch.setattr("truecycles.gate.pool._PAIRS_WITH_OWN_PARENTS", 0.1)
     (tmp_path / "gitconfig").write_text("[user]\nname = test\nemail = test@example.invalid\n")
     folder, verdicts = tmp_path, []
     steps = PAGE.read_text(encoding="utf-8").partition("## Time two statements")[2]

@@ -112,7 +112,7 @@ def test_import_loads_the_core_and_little_else():
 def test_measuring_loads_neither_numpy_nor_rich():
     code = "import sys, truecycles; print(truecycles.bench('1', budget=0.01), *sys.modules, file=sys.stderr)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True).stderr.split()
-    assert b"truecycles.sampling.sampler" in loaded
+    assert b"truecycles.sampling.track" in loaded
     assert not {b"numpy", b"rich", b"asyncio"} & set(loaded)
 
 

@@ -10,6 +10,14 @@ from support.gating import BACKEND, PYPROJECT
 from truecycles.cli import main
 from truecycles.gate.sides import installers
 
+NOISY_CONFTEST = """
+import builtins
+import pytest
+from support.scripted import ScriptedMachine
+
+builtins.machine = ScriptedMachine(noise=0.001).install(pytest.MonkeyPatch())
+machine.timer_step = 300  # so coarse that turns are long, and few
+"""
 BENCHMARKS = """
 import library
 
@@ -19,15 +27,11 @@ def test_work(benchmark):
 
 
 @pytest.fixture
-def brief(project, monkeypatch, tmp_path):
-    """A gate with a short schedule, and a temporary folder of its own."""
+def contained(project, monkeypatch, tmp_path):
+    """A gate with a temporary folder of its own, and with trials as short as in a large suite."""
     if not shutil.which("git") or sys.platform == "win32":
         pytest.skip("needs git and a POSIX shell")
-    monkeypatch.setattr("truecycles.gate.schedule.DEFAULT_JOBS", 1)
-    monkeypatch.setattr("truecycles.gate.schedule.PILOT_SECONDS", (0.005, 0.005))
-    monkeypatch.setattr("truecycles.gate.pairs._LONGEST_SECONDS", 0)
-    monkeypatch.setattr("truecycles.trials.pairing._SHORTEST_LOOP_SECONDS", 0.02)
-    monkeypatch.setattr("truecycles.gate.pool._PAIRS_WITH_OWN_PARENTS", 0.1)
+    monkeypatch.setattr("truecycles.gate.budget._LOOKS_SECONDS", 0)
     project.scratch = tmp_path / "scratch"
     project.scratch.mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(project.scratch))
@@ -35,12 +39,10 @@ def brief(project, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def repository(project, brief, monkeypatch, tmp_path):
-    """A committed src layout. The scripted clock has no noise, so two short pairs decide."""
-    monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 2)
-    monkeypatch.setattr("truecycles.stats.memory_gating.LOOKS", (2, 6, 12))
-    monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SECONDS", 0.001)
-    monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 0.02)
+def repository(project, contained, monkeypatch, tmp_path):
+    """A committed src layout. The gate has its real defaults, and its workers a scripted clock with noise."""
+    project.write("conftest.py", NOISY_CONFTEST)
+    monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 0.1)  # which are real
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     project.write("src/library/__init__.py", "def work():\n    machine.spend(100_000)\n")
@@ -76,16 +78,11 @@ def environment(tmp_path):
 
 
 @pytest.fixture
-def programs(project, brief, monkeypatch):
+def programs(project, contained, monkeypatch):
     """An empty project, for benchmarks that are real processes."""
     if sys.platform != "linux":
         pytest.skip("needs Linux")
-    monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 3)
-    monkeypatch.setattr("truecycles.trials.programs._SHORTEST_SECONDS", 0.01)
-    monkeypatch.setattr("truecycles.trials.programs.LONG_TURN_SECONDS", 0.005)
-    monkeypatch.setattr("truecycles.gate.pairs._SHORTEST_SECONDS", 0.01)
     monkeypatch.setattr("truecycles.gate.passes.imports._RUNS", 3)
-    monkeypatch.setattr("truecycles.gate.passes.profiles.SECONDS", 0.3)
     for name in "conftest.py", "pytest.ini":
         (project.root / name).unlink()
     return project
@@ -96,7 +93,7 @@ def judge(capfd):
     """The gate, where only a doubling counts. Returns the status, and the report or the error."""
 
     def judge(*arguments, explain=False):
-        options = ["--json", "--threshold", "99%", "--budget", "1", *["--no-explain"] * (not explain)]
+        options = ["--json", "--threshold", "99%", *["--no-explain"] * (not explain)]
         status = main(["gate", "HEAD", *options, *arguments])
         output, error = capfd.readouterr()
         return status, json.loads(output) if output else error

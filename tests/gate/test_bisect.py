@@ -13,9 +13,8 @@ LIBRARY = "src/library/__init__.py"
 
 
 @pytest.fixture
-def history(repository, monkeypatch):
+def history(repository):
     """Commits each cost, in thousands of cycles, or text. Returns the hashes, from the one before."""
-    monkeypatch.setattr("truecycles.gate.bisecting.FEWEST_PAIRS", 2)
 
     def history(*costs):
         commits = [repository.git("rev-parse", "HEAD").strip()]

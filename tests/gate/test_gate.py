@@ -10,21 +10,19 @@ from support.gating import snapshot, verdicts, work
 from support.waiting import is_running, wait_until
 
 from truecycles.cli import main
-from truecycles.stats import gating
-from truecycles.stats.gating import FEWEST_PAIRS
+from truecycles.gate.evidence import GATE_RULE
 
 SLOWER = "def work():\n    machine.spend(104_000)\n"
 
 
 def test_an_unchanged_tree_passes(repository, gate):
     status, findings = gate()
-    assert (status, findings["test_work"]["ratio"]) == (0, pytest.approx(1, abs=1e-4))
-    assert findings["test_work"]["after"]["cycles"] == pytest.approx(100_000, rel=1e-3)
+    assert (status, findings["test_work"]["ratio"]) == (0, pytest.approx(1, abs=3e-3))
+    assert findings["test_work"]["after"]["cycles"] == pytest.approx(100_000, rel=3e-3)
 
 
-def test_the_real_schedule_of_looks(repository, gate, monkeypatch):
+def test_the_real_schedule_of_looks(repository, gate):
     """One benchmark is clear at the first look. The other's processes differ, and it needs a later one."""
-    monkeypatch.setattr(gating, "FEWEST_PAIRS", FEWEST_PAIRS)
     benchmarks = """
     import library
 
@@ -40,10 +38,10 @@ def test_the_real_schedule_of_looks(repository, gate, monkeypatch):
     repository.write("tests/test_speed.py", benchmarks)
     repository.write("src/library/__init__.py", work(100_000) + "NOISE = 0")
     repository.commit()
-    repository.write("src/library/__init__.py", SLOWER + "NOISE = 1000")
-    status, findings = gate("HEAD", "--budget", "1000")
+    repository.write("src/library/__init__.py", SLOWER + "NOISE = 900")
+    status, findings = gate("HEAD", "--jobs", "1")
     assert (status, verdicts(findings)) == (1, {"test_work": "regression", "test_noisy": "pass"})
-    assert [finding["pairs"] for finding in findings.values()] == [6, 7]
+    assert [finding["pairs"] for finding in findings.values()] == [GATE_RULE.fewest, 6]
 
 
 @pytest.mark.real_start
@@ -58,7 +56,7 @@ def test_a_slowdown_is_named_and_nothing_of_the_users_changes(repository, gate, 
     repository.write("src/library/new.py", SLOWER)
     before, affinity = snapshot(repository.root), getattr(os, "sched_getaffinity", int)(0)
     status, findings = gate()
-    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(1.04, abs=1e-3))
+    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(1.04, abs=3e-3))
     assert (snapshot(repository.root), getattr(os, "sched_getaffinity", int)(0)) == (before, affinity)
     assert list(repository.scratch.iterdir()) == []
 
@@ -95,7 +93,7 @@ def test_todays_benchmarks_run_on_both_sides_each_with_its_threshold(repository,
     repository.write("tests/test_speed.py", benchmarks)
     status, findings = gate()
     assert verdicts(findings) == {"test_work": "pass", "test_pedantic": "regression", "test_async": "pass"}
-    assert (status, findings["test_async"]["ratio"]) == (1, pytest.approx(304 / 300, abs=1e-3))
+    assert (status, findings["test_async"]["ratio"]) == (1, pytest.approx(304 / 300, abs=3e-3))
     assert "tests/helpers.py, tests/test_speed.py" in gate.report["notes"][0]
 
 

@@ -147,7 +147,7 @@ def test_a_file_may_become_a_folder_and_a_folder_a_file(repository, gate):
         "from os.path import isfile\nassert isfile('tests/data/one') and isfile('tests/inputs')",
     )
     status, findings = gate()
-    assert (status, findings["test_work"]["pairs"]) == (0, 2)
+    assert (status, findings["test_work"]["pairs"]) == (0, 4)
 
 
 @pytest.mark.usefixtures("uv")

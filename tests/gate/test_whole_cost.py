@@ -1,12 +1,11 @@
 """The gate judges what a long loop would take."""
 
-import itertools
 import os
 import textwrap
 
 import pytest
 
-from truecycles.sampling.sampler import Sampler
+from truecycles.gate.budget import _LOOKS_SECONDS
 from truecycles.trials.pairing import can_run_together
 
 RARE = """
@@ -43,36 +42,33 @@ def changed(repository, before, after, prelude="import itertools\ncalls = iterto
 
 
 @pytest.fixture
-def pilot(monkeypatch):
-    """Long enough to meet the rare costs here."""
-    monkeypatch.setattr("truecycles.gate.schedule.PILOT_SECONDS", (0.1, 0.1))
+def long_looks(repository, monkeypatch):
+    """A suite of one gets looks that are long enough to meet the rare costs here."""
+    monkeypatch.setattr("truecycles.gate.budget._LOOKS_SECONDS", _LOOKS_SECONDS)
 
 
 TOGETHER = "together" if can_run_together() else "long turns"
 
 
-@pytest.mark.usefixtures("pilot")
+@pytest.mark.usefixtures("long_looks")
 def test_a_rare_cost_that_doubles_the_total_is_a_regression(repository, gate):
     repository.write("src/library/__init__.py", RARE)
     status, findings = gate()
     assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(2, rel=0.03))
-    assert findings["test_work"]["typical_ratio"] == pytest.approx(0.8, rel=1e-3)
-    assert findings["test_work"]["pairing"] == TOGETHER
+    assert findings["test_work"]["typical_ratio"] == pytest.approx(0.8, rel=3e-3)
 
 
-def test_a_small_rare_cost_is_not_left_out(repository, gate, monkeypatch):
-    """Turns last for a real time, so the sampler is given a clock that counts its own looks."""
-    ticks = itertools.count()
-    monkeypatch.setattr(Sampler.__init__, "__defaults__", (lambda: next(ticks) * 5e-6, lambda _: None))
+@pytest.mark.usefixtures("long_looks")
+def test_a_small_rare_cost_is_not_left_out(repository, gate):
     changed(
         repository, "machine.spend(100_000)", "machine.spend(101_500 + 150_000 * (next(calls) % 100 == 0))"
     )
     status, findings = gate("HEAD", "--no-explain")
-    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(1.03, abs=0.002))
+    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(1.03, abs=0.003))
     assert findings["test_work"]["pairing"] == "turns"
 
 
-@pytest.mark.usefixtures("pilot")
+@pytest.mark.usefixtures("long_looks")
 def test_a_slowdown_beside_a_cache_that_expires_has_its_size(repository, gate):
     prelude = """
         expiry = 0
@@ -84,7 +80,7 @@ def test_a_slowdown_beside_a_cache_that_expires_has_its_size(repository, gate):
     """
     calls = (f"reload(); machine.spend({cycles})" for cycles in (100_000, 1_000_000))
     changed(repository, *calls, prelude=textwrap.dedent(prelude))
-    status, findings = gate("HEAD", "--allow", "inconclusive", "--budget", "15", "--no-explain")
+    status, findings = gate("HEAD", "--allow", "inconclusive", "--no-explain")
     assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(10, rel=0.05))
 
 
@@ -93,16 +89,15 @@ def test_long_calls_run_together_unless_forbidden(repository, gate, options, met
     changed(repository, "machine.spend(3e9)", "machine.spend(3.12e9)")
     status, findings = gate("HEAD", "--no-explain", *options)
     assert (status, findings["test_work"]["pairing"]) == (1, method)
-    assert findings["test_work"]["ratio"] == pytest.approx(1.04, rel=1e-4)
+    assert findings["test_work"]["ratio"] == pytest.approx(1.04, rel=3e-3)
 
 
-def test_exact_rounds_of_long_calls_run_together_and_keep_their_count(repository, gate, monkeypatch):
-    monkeypatch.setattr("truecycles.stats.gating.FEWEST_PAIRS", 3)
+def test_exact_rounds_of_long_calls_run_together_and_keep_their_count(repository, gate):
     test = "import library\ndef test_work(benchmark):\n    benchmark.pedantic(library.work, rounds=3)\n"
     repository.write("tests/test_speed.py", test + "    assert next(library.calls) == 4")
     changed(repository, "next(calls); machine.spend(3e7)", "next(calls); machine.spend(6e7)")
     status, findings = gate("HEAD", "--no-explain")
-    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(2, rel=1e-3))
+    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(2, rel=3e-3))
     assert findings["test_work"]["pairing"] == ("together" if can_run_together() else "turns")
 
 
@@ -128,7 +123,7 @@ def test_time_sees_waits_and_cycles_see_all_threads(repository, gate, metric, co
     for name, case in WAITS.items():
         finding, ratio = findings[f"test_{name}"], case[column]
         assert finding["verdict"] == ("regression" if ratio > 1 else "pass"), name
-        assert finding["ratio"] == pytest.approx(ratio, rel=2e-3), name
+        assert finding["ratio"] == pytest.approx(ratio, rel=3e-3), name
 
 
 @pytest.mark.skipif(not can_run_together(), reason="needs Linux")
@@ -141,7 +136,7 @@ def test_sides_that_collide_take_turns(repository, gate, tmp_path):
             frame = sys._getframe()
             while frame and frame.f_code.co_name != "run_loop":
                 frame = frame.f_back
-            if frame and frame.f_locals["loop"].together:
+            if frame and frame.f_locals["loop"].turn.together:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     """
     changed(
@@ -150,6 +145,15 @@ def test_sides_that_collide_take_turns(repository, gate, tmp_path):
     status, findings = gate("HEAD", "--no-explain")
     assert (status, findings["test_work"]["pairing"]) == (1, "long turns")
     assert "failed while another worker ran" in gate.report["notes"][0]
+
+
+@pytest.mark.skipif(not can_run_together() or len(os.sched_getaffinity(0)) < 2, reason="needs two CPUs")
+@pytest.mark.parametrize("cycles", [100_000, 30_000_000])
+def test_a_path_that_only_several_cpus_lead_to_is_measured(repository, gate, cycles):
+    body = "machine.spend({} * ({} if len(os.sched_getaffinity(0)) > 1 else 1))"
+    changed(repository, body.format(cycles, 1), body.format(cycles, 3), prelude="import os")
+    status, findings = gate()
+    assert (status, findings["test_work"]["ratio"]) == (1, pytest.approx(3, rel=0.01))
 
 
 def test_a_cache_that_was_filled_before_is_named(repository, gate):

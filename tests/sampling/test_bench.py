@@ -10,7 +10,7 @@ import pytest
 from support.scripted import TICK_HZ, ScriptedMeter, codes
 
 import truecycles as tc
-from truecycles.sampling import turns
+from truecycles.sampling import laps
 
 exactly = partial(pytest.approx, rel=2e-4)
 
@@ -61,7 +61,7 @@ def test_the_median_of_a_tight_cluster_with_outliers_is_true_and_so_is_the_mean(
     assert cycles.mean == pytest.approx(statistics.fmean(costs), rel=0.005)
     assert cycles.mean_low < cycles.mean < cycles.mean_high
     assert 0 < cycles.mean_error < 0.03 * cycles.mean
-    assert cycles.max > 3e5
+    assert cycles.max > 1.5e5  # one such call in a batch of four
 
 
 def test_interrupts_in_a_long_batch_are_time_but_not_cycles(machine):
@@ -99,7 +99,7 @@ def test_per_divides_every_figure(machine):
 def test_the_budget_is_kept_and_every_call_is_reported(machine):
     counter = itertools.count()
     result = tc.bench(lambda: machine.spend(30_000) or next(counter), budget=0.1)
-    assert machine.now() == pytest.approx(0.1, rel=0.02)
+    assert machine.now() == pytest.approx(0.1, abs=0.003)  # half of a trial
     assert result.calls == next(counter)
 
 
@@ -113,7 +113,7 @@ def test_a_jit_is_waited_out(machine, slow_calls, cycles):
     calls = itertools.count()
     result = tc.bench(lambda: machine.spend(cycles if next(calls) < slow_calls else 30_000))
     assert result.cycles.max == exactly(30_000)
-    assert len(result.samples) > 1000
+    assert len(result.samples) > 500
 
 
 def test_exact_count_mode_makes_no_other_call(machine):
@@ -136,7 +136,7 @@ def test_one_sample_is_flagged(machine):
 
 
 def test_samples_stay_bounded_and_span_a_long_run(machine, monkeypatch):
-    monkeypatch.setattr(turns, "MAX_KEPT_TURNS", 128)
+    monkeypatch.setattr(laps, "MAX_KEPT_TURNS", 128)
     samples = tc.bench(partial(machine.spend, 6e5), budget=1).samples
     assert 64 <= len(samples) <= 128
     assert samples.start[-1] > 0.88

@@ -46,10 +46,9 @@ def test_an_empty_statement_is_below_the_floor_however_its_loop_is_compiled(mach
     assert (round(result.cycles.mean), codes(result)) == (50, ["below-floor"])
 
 
-@pytest.mark.parametrize("when", range(6000, 36_000, 5500))
-def test_a_rare_cost_counts_even_among_the_calls_that_compile(machine, monkeypatch, when):
+@pytest.mark.parametrize("period", [1000, 5000])
+def test_a_rare_cost_counts_although_the_calls_that_compile_do_not(machine, monkeypatch, period):
     monkeypatch.setattr(sys, "_jit", SimpleNamespace(is_enabled=lambda: True), raising=False)
-    calls = itertools.count()
-    result = tc.bench(lambda: machine.spend(6000 + 1.5e8 * (next(calls) == when)), budget=0.15)
-    assert result.cycles.mean_low <= 6000 + 1.5e8 / result.calls <= 1.001 * result.cycles.mean
-    assert "uneven" in codes(result)
+    calls = itertools.count(1)
+    result = tc.bench(lambda: machine.spend(6000 + 6000 * period * (next(calls) % period == 0)), budget=0.5)
+    assert result.cycles.mean == pytest.approx(12_000, rel=0.05)

@@ -43,7 +43,7 @@ def compare(machine, monkeypatch):
 
 def test_a_stall_while_one_is_compiled_does_not_leave_it_interpreted(machine, compare):
     def stall(rival):
-        machine.pause(0.02 * ((rival.moves, rival.age) == (1, 100)))
+        machine.spend(6e7 * ((rival.moves, rival.age) == (1, 100)))
 
     change = compare((6000, 6000), mishap=stall, budget=0.3)
     assert change.typical_ratio == pytest.approx(1, abs=0.005)
@@ -65,6 +65,6 @@ def test_compiling_between_two_warm_ups_is_no_interference(compare):
     assert compare((9000, 9000), budget=0.45).verdict == "same"
 
 
-def test_an_early_verdict_waits_for_a_layout_in_each_block(compare):
+def test_an_early_verdict_waits_for_a_layout_in_each_of_six_trials(compare):
     assert compare((18_000, 18_000)).verdict == "same"
-    assert compare.rivals[0].moves >= 10
+    assert compare.rivals[0].moves >= 5

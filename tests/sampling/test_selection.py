@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from truecycles.sampling import selection
-from truecycles.sampling.turns import Sibling
+from truecycles.sampling.samples import Sibling
 
 
 @pytest.fixture

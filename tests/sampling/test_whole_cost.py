@@ -10,6 +10,7 @@ import pytest
 from support.scripted import codes
 
 import truecycles as tc
+from truecycles.trials.sides import shuffler
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -75,7 +76,7 @@ def test_the_mean_has_a_single_slow_call_wherever_it_falls(machine, call):
 
 
 def test_the_mean_keeps_the_calls_of_samples_that_were_thinned_out(machine, monkeypatch):
-    monkeypatch.setattr("truecycles.sampling.turns.MAX_KEPT_TURNS", 32)
+    monkeypatch.setattr("truecycles.sampling.laps.MAX_KEPT_TURNS", 32)
     result = tc.bench(rarely(machine, 1e5, 100, 1e7), budget=1)
     assert (len(result.samples) <= 32, result.cycles.mean) == (True, pytest.approx(2e5, rel=0.01))
 
@@ -122,8 +123,8 @@ class Cache:
         )
 
 
-@pytest.mark.parametrize("refill_calls", [1, 3, 10])
-def test_turns_grow_until_a_rival_no_longer_empties_the_cache(machine, refill_calls):
+@pytest.mark.parametrize("refill_calls", [1, 3, 10, 20])
+def test_plain_loops_stand_in_where_a_rival_empties_the_cache(machine, refill_calls):
     cache = Cache(machine, refill_calls, 5)
     comparison = tc.compare(partial(cache.use, "lookups", 3e5), partial(cache.use, "scan", 9e5))
     assert (comparison.changes[0].verdict, comparison.changes[0].ratio) == (
@@ -133,22 +134,20 @@ def test_turns_grow_until_a_rival_no_longer_empties_the_cache(machine, refill_ca
     assert comparison.results[0].seconds.mean == pytest.approx(1e-4, rel=0.03)
 
 
-def test_a_refill_that_outlasts_the_first_checks_is_never_misjudged(machine):
-    cache = Cache(machine, 20, 5)
-    for _ in range(5):
-        comparison = tc.compare(partial(cache.use, "lookups", 3e5), partial(cache.use, "scan", 9e5))
-        assert comparison.changes[0].ratio == pytest.approx(3, rel=0.03) or "interference" in codes(
-            comparison
-        )
+def test_a_sweep_gives_each_size_its_cost_in_a_plain_loop(machine):
+    """A pointer chase that fits the cache is far slower while it refills it after another size."""
+    cache = Cache(machine, 30, 27)
+    sweep = tc.sweep(lambda n: cache.use("lookups" if n == 2 else "scan", 6000 * n), int, [1, 2, 50])
+    assert [result.cycles.mean for result in sweep.results] == pytest.approx([6e3, 12e3, 3e5], rel=0.02)
 
 
-def test_turns_that_cannot_grow_give_no_verdict(machine):
-    cache = Cache(machine, 20, 5)
-    comparison = tc.compare(
-        partial(cache.use, "lookups", 3e5), partial(cache.use, "scan", 9e5), batch=1, ignore="mutated-input"
-    )
-    (change,) = comparison.changes
-    assert (change.verdict, change.ratio, codes(comparison)) == ("inconclusive", None, ["interference"])
+@pytest.mark.parametrize("seed", range(10))
+def test_a_refill_in_every_thousandth_call_has_its_size(machine, seed):
+    """Nearly all of the candidate's time goes into a cost that takes ten turns."""
+    shuffler.seed(seed)
+    change = change_of(partial(machine.spend, 1500), rarely(machine, 200, 1000, 1e7), budget=0.5)
+    assert change.low <= 6.8 <= change.high
+    assert change.ratio == pytest.approx(6.8, rel=0.06)
 
 
 @pytest.mark.parametrize("factor", [0.1, 0.7, 1.5])
@@ -199,9 +198,7 @@ def test_full_collections_fall_on_the_target_that_made_the_garbage(machine, monk
             full[0] += 1
 
     calls = itertools.count()
-    monkeypatch.setattr(
-        "truecycles.sampling.track.collections", lambda: [0, full[0] + garbage[0] + 1, full[0]]
-    )
+    monkeypatch.setattr("truecycles.trials.local.collections", lambda: [0, 0, full[0]])
     monkeypatch.setattr("truecycles.sampling.track.set_collector", lambda _: None)
     change = change_of(partial(work, 0), partial(work, 1))
     assert (change.verdict, change.ratio) == ("slower", pytest.approx(2, rel=0.01))

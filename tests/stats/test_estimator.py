@@ -1,48 +1,25 @@
-"""The ratio estimator on seeded series whose truth is known: its coverage, and its power."""
+"""The ratio estimator on seeded observations whose truth is known: its coverage, and its power."""
 
-import functools
+import math
 import random
 
-import numpy
 import pytest
+import scipy
 
-from truecycles.stats.intervals import mean_interval
-from truecycles.stats.ratios import Amounts, blocks, for_ratios
-from truecycles.stats.verdicts import judge
+from truecycles.stats.decision import MISS, judge
+from truecycles.stats.ratios import Observation, estimate_ratio
 
-ROUNDS, TRIES, MARGIN = 1000, 60, 0.01
-
-
-@functools.lru_cache(8 * TRIES)
-def draws(state, period, spread, rounds):
-    """A series' luck, and the generator's state after it. Cases that differ only in their costs share it."""
-    (noise := random.Random()).setstate(state)
-    phase, mean = noise.randrange(period), -(spread**2) / 2
-    luck = [
-        (noise.lognormvariate(mean, spread), noise.expovariate(1) * (noise.random() < 0.001))
-        for _ in range(rounds)
-    ]
-    return phase, *map(numpy.array, zip(*luck, strict=True)), noise.getstate()
+TRIES, MARGIN = 200, 0.01
 
 
-def series(noise, cost=1.0, *, rare=0.0, period=100, spread=0.01, steal=0.0, slowdown=None, rounds=ROUNDS):
-    """`rare` is the share that one call of each `period` adds, and `steal` the size of the host's stalls."""
-    phase, factors, stalls, state = draws(noise.getstate(), period, spread, rounds)
-    noise.setstate(state)
-    costs = cost * (1 + rare * period * (numpy.arange(rounds) % period == phase)) * (slowdown or 1)
-    return Amounts.of_calls((costs * factors + steal * stalls).tolist())
+def pair(typical, extra=0.0):
+    """The candidate's median call takes `typical` times as long, and rare costs add `extra` to its mean."""
+    return Observation(1.0, typical + extra, math.log(typical))
 
 
-def neighbour(noise):
-    """Whether the core is shared in each round. That changes about every twentieth."""
-    shared = [noise.random() < 0.5]
-    while len(shared) < ROUNDS:
-        shared.append(shared[-1] != (noise.random() < 0.05))
-    return shared
-
-
-def judged(make):
-    return [judge(blocks(*make(random.Random(seed))), MARGIN) for seed in range(TRIES)]
+def judged(make, count=20):
+    luck = random.Random(0)
+    return [judge([make(luck) for _ in range(count)], MARGIN) for _ in range(TRIES)]
 
 
 def covered(judgements, truth):
@@ -53,81 +30,65 @@ def share(judgements, verdict):
     return sum(each.verdict == verdict for each in judgements) / TRIES
 
 
-@pytest.mark.parametrize("steal", [0, 1])
+def test_with_nothing_odd_it_is_students_interval():
+    values = [1 + step * 1e-4 for step in (-3, -1, 0, 1, 2, 4)]
+    ratio = estimate_ratio([Observation(1, value) for value in values], MISS)
+    assert (ratio.low, ratio.high) == pytest.approx(scipy.stats.ttest_1samp(values, 1).confidence_interval())
+
+
 @pytest.mark.parametrize(
     ("truth", "verdict"), [(1, "same"), (1.02, "slower"), (0.98, "faster"), (3, "slower")]
 )
-def test_steady_code_is_sized_sharply(truth, verdict, steal):
-    found = judged(lambda noise: (series(noise, steal=steal), series(noise, truth, steal=steal)))
-    assert (covered(found, truth) >= 0.93, share(found, verdict) >= 0.95) == (True, True)
-    assert sorted(abs(each.ratio.value / truth - 1) for each in found)[-4] < 0.002
+def test_steady_code_is_sized_sharply(truth, verdict):
+    found = judged(lambda luck: pair(truth * (1 + luck.gauss(0, 0.002)), truth * luck.gauss(0, 0.005)))
+    assert (covered(found, truth) >= 0.93, share(found, verdict)) == (True, 1)
+    assert sorted(abs(each.ratio.value / truth - 1) for each in found)[TRIES * 9 // 10] < 0.0015
 
 
-@pytest.mark.parametrize("period", [2, 10, 100, 300])
-@pytest.mark.parametrize("rare", [0.015, 0.1, 1])
-@pytest.mark.parametrize("side", [0, 1])
-def test_a_rare_cost_of_any_size_is_covered_and_never_the_same(rare, period, side):
-    def make(noise):
-        return [series(noise, rare=rare * (own == side), period=period, rounds=3000) for own in (0, 1)]
-
-    found = judged(make)
-    assert covered(found, (1 + rare) if side else 1 / (1 + rare)) >= 0.9
-    assert share(found, "slower" if side else "faster") >= 0.95
+@pytest.mark.parametrize("rare", [0.03, 0.1, 1])
+@pytest.mark.parametrize("often", [0.5, 0.9])
+def test_a_rare_cost_of_any_size_is_covered_and_never_the_same(rare, often):
+    found = judged(lambda luck: pair(1 + luck.gauss(0, 0.002), rare / often * (luck.random() < often)), 40)
+    assert (covered(found, 1 + rare) >= 0.9, share(found, "slower")) == (True, 1)
 
 
-@pytest.mark.parametrize("spread", [0.05, 0.15])
-def test_noise_that_hides_a_rare_cost_widens_the_interval(spread):
-    found = judged(lambda noise: (series(noise, spread=spread), series(noise, rare=0.015, spread=spread)))
-    assert (covered(found, 1.015) >= 0.9, share(found, "same")) == (True, 0)
+def test_one_pair_with_a_rare_cost_keeps_six_quiet_ones_from_passing():
+    ratio = estimate_ratio([pair(1.016)] * 6 + [pair(1.016, 0.06)], MISS)
+    assert (ratio.high > 1.02, ratio.typical) == (True, pytest.approx(1.016))
 
 
-def test_noisy_totals_do_not_hide_a_steady_change():
-    """A third of the turns meet a neighbour that the other side's turn did not."""
-
-    def make(noise):
-        bursts = [[1 + 0.6 * (noise.random() < 0.15) for _ in range(ROUNDS)] for _ in range(2)]
-        return series(noise, slowdown=bursts[0]), series(noise, 1.02, slowdown=bursts[1])
-
-    found = judged(make)
-    assert (covered(found, 1.02) >= 0.9, share(found, "slower") >= 0.9) == (True, True)
+def test_one_odd_process_does_not():
+    ordinary = [pair(1.016 + step * 1e-4) for step in range(6)]
+    ratio = estimate_ratio([*ordinary, pair(1.076)], MISS)
+    assert (ratio.value, ratio.high < 1.02) == (pytest.approx(1.016, abs=1e-3), True)
 
 
 def test_a_cost_in_the_baselines_rare_calls_outweighs_a_slower_typical_call():
-    found = judged(lambda noise: (series(noise, rare=0.1, spread=0.05), series(noise, 1.03, spread=0.05)))
-    assert (covered(found, 1.03 / 1.1) >= 0.93, share(found, "faster") >= 0.95) == (True, True)
+    found = judged(lambda luck: Observation(1 + 0.2 * luck.random(), 1.03, math.log(1.03)))
+    assert (covered(found, 1.03 / 1.1) >= 0.9, share(found, "faster") >= 0.95) == (True, True)
 
 
-@pytest.mark.parametrize("rare", [0, 0.2])
-def test_idle_rounds_give_the_idle_cores_figures(rare):
-    """The neighbour slows one side by 1.9 times, and the other by 1.6."""
-    means = []
-
-    def make(noise):
-        shared = neighbour(noise)
-        before = series(noise, slowdown=[1.9 if each else 1 for each in shared])
-        after = series(noise, 2, rare=rare, period=20, slowdown=[1.6 if each else 1 for each in shared])
-        sides = for_ratios([before, after], [not each for each in shared])
-        means.append(mean_interval(sides[1].totals, sides[1].calls).value)
-        return sides
-
-    found = judged(make)
-    assert (covered(found, 2 * (1 + rare)) >= 0.9, share(found, "slower")) == (True, 1)
-    assert sum(abs(mean / 2 / (1 + rare) - 1) < 0.03 for mean in means) >= 0.9 * TRIES
+def test_luck_in_some_layouts_widens_the_interval_and_gives_no_verdict():
+    costs = [[1.3 if layout % 4 == unlucky else 1 for unlucky in (1, 0)] for layout in range(8)]
+    ratio, verdict = judge([Observation.of_process(*each) for each in costs], MARGIN)
+    assert (verdict, ratio.value, ratio.high > 1.05) == ("inconclusive", pytest.approx(1), True)
 
 
-@pytest.mark.parametrize(("rare", "verdict"), [(0, "same"), (0.03, "slower")])
-def test_every_round_gives_the_ratio_where_a_neighbour_slows_both_sides_alike(rare, verdict):
-    """The idle tenth alone is too few to find the rare cost, or to rule it out."""
-
-    def make(noise):
-        idle = [at % 100 < 10 for at in range(4000)]
-        alike = {"spread": 0.03, "slowdown": [1 if each else 1.5 for each in idle], "rounds": len(idle)}
-        return for_ratios([series(noise, **alike), series(noise, rare=rare, period=47, **alike)], idle)
-
-    found = judged(make)
-    assert (covered(found, 1 + rare) >= 0.9, share(found, verdict) >= 0.9) == (True, True)
+def test_a_longer_trial_counts_for_more():
+    observed = [Observation(1, 2, weight=1), Observation(1, 1, weight=9)]
+    assert estimate_ratio(observed, MISS).value == pytest.approx(1.1)
 
 
-def test_rivals_keep_the_same_rounds_when_one_costs_nothing():
-    series = [Amounts([cost] * 40, [1] * 40, [cost] * 40) for cost in (1.0, 0.0)]
-    assert [len(each.calls) for each in for_ratios(series, [True, False] * 20)] == [40, 40]
+@pytest.mark.parametrize("doubt", [-0.5, 0.5])
+def test_doubt_moves_one_end_of_the_interval(doubt):
+    ratio = estimate_ratio([Observation(1, 1, doubt=doubt)] * 4, MISS)
+    assert (ratio.low, ratio.value, ratio.high) == pytest.approx(sorted([1, 1, math.exp(doubt)]))
+
+
+def test_only_a_benchmark_as_quiet_as_its_suite_borrows_from_it():
+    def high(spread, usual):
+        return estimate_ratio([pair(1 + spread * sign) for sign in (1, -1, 1, -1)], 0.005, usual).high
+
+    assert high(0.005, 0.006) < 1.012 < high(0.005, 0)
+    assert high(0.02, 0.006) == high(0.02, 0)
+    assert high(0, 0.006) > 1.005  # four pairs can agree by luck

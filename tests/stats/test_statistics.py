@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from truecycles import units
 from truecycles.results.records import Stat
 from truecycles.stats import intervals
+from truecycles.stats.decision import verdict
 from truecycles.stats.fitting import fit_line
-from truecycles.stats.verdicts import verdict
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60, database=None)
 values = st.lists(st.floats(0, 1e12), min_size=1, max_size=200)

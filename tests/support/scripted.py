@@ -1,6 +1,7 @@
 """A machine whose clock moves only when a target says so."""
 
 import operator
+import random
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ TICK_HZ = 2e9
 LOOP_CYCLES = 20
 CALL_CYCLES = 300
 PROBE_LOOPS = 1000
+_DICE = random.SystemRandom()  # it has no state, which the checks on inputs would see change
 
 
 class ScriptedMeter:
@@ -42,8 +44,11 @@ class ScriptedMachine:
     tick_hz = TICK_HZ
     timer_step = 1
     ticks_per_cpu_unit = 1.0
+    elsewhere = False
 
-    def __init__(self):
+    def __init__(self, noise=0.0):
+        """With `noise`, this process and each of its batches run that much faster or slower, at most."""
+        self._noise, self._luck = noise, 1 + noise * _DICE.uniform(-1, 1)
         self.meter = ScriptedMeter(reasons={"cycles": "no PMU in this script"})
         self.probe = Probe(loops=PROBE_LOOPS, overhead=0, multiply_latency=3, doubt=None)
         self.clock = lambda seconds: 3e9
@@ -54,7 +59,7 @@ class ScriptedMachine:
         self.coarse_cpu_clock = False
         self.moves = 0
         """To another CPU."""
-        self._hz, self._slowdown = 3e9, 1.0
+        self._hz, self._slowdown, self._speed = 3e9, 1.0, 1.0
         self._ticks = self._cpu = self._cycles = self._others = self._waits = self._delay = self._faults = 0
         self.children = SimpleNamespace(follow=lambda: None)
 
@@ -65,13 +70,14 @@ class ScriptedMachine:
         monkeypatch.setattr("truecycles.sampling.selection.shared_wide_cycles", lambda _: 7.0)
         monkeypatch.setattr("truecycles.sampling.selection.limit_is_measured", lambda _: True)
         monkeypatch.setattr("truecycles.sampling.idle_wait.IdleWait.vain_waits", 0)
+        monkeypatch.setattr("truecycles.trials.forks.ForkSafety.allows_forks", lambda _: False)
         monkeypatch.delattr("sys._jit", raising=False)
         # These tests are about the script, also when a coverage tracer watches them.
         monkeypatch.setattr("truecycles.validity.samples._tracing", lambda: None)
         return self
 
     def spend(self, cycles):
-        cycles *= self._slowdown
+        cycles *= self._slowdown * self._speed
         ticks = cycles * TICK_HZ / self._hz
         self._cycles += cycles
         self._ticks += ticks
@@ -79,9 +85,6 @@ class ScriptedMachine:
 
     def sleep(self, seconds):
         self._waits += 1
-        self._ticks += seconds * TICK_HZ
-
-    def pause(self, seconds):
         self._ticks += seconds * TICK_HZ
 
     def lose(self, seconds):
@@ -109,10 +112,13 @@ class ScriptedMachine:
         return self._observe(run, probed)
 
     def read_control(self, loops):
-        return self._observe(lambda: self.spend(loops * self.probe.cycles_per_multiply_loop), True)[1]
+        cycles = loops * self.probe.cycles_per_multiply_loop
+        return self._observe(lambda: self.spend(cycles / self._slowdown), True)[1]
 
     def _observe(self, run, probed):
         self._hz, self._slowdown = self.clock(self.now()), self.sibling(self.now())
+        if self._noise:
+            self._speed = self._luck * (1 + self._noise * _DICE.uniform(-1, 1))
         start, cpu, cycles, others, waits = self._ticks, self._cpu, self._cycles, self._others, self._waits
         delay, faults = self._delay, self._faults
         value = run()

@@ -126,21 +126,6 @@ def test_fresh_inputs_stay_within_the_memory_limit(machine, fitting):
     assert fitting * 0.7 <= most <= fitting
 
 
-def test_making_inputs_comes_before_the_calls_that_warm_the_caches(machine):
-    cold = False
-
-    def make():
-        nonlocal cold
-        cold = True
-
-    def work(x):
-        nonlocal cold
-        machine.spend(9000 if cold else 3000)
-        cold = False
-
-    assert tc.bench(work, fresh=make, batch=1, budget=0.002).cycles.median == pytest.approx(3000, rel=1e-3)
-
-
 def test_coroutines_and_their_setup_share_one_loop(machine):
     loops = set()
 

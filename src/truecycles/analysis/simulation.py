@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from statistics import median
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -99,18 +98,14 @@ def _lengths(calls: int, largest: int) -> list[int]:
 def rare_cost(timing: Result) -> tuple[float, int]:
     """The share of the time that went to rare, dear calls, and how many calls hold a few of those."""
     timing = timing.parts[0] if timing.parts else timing
-    samples, usual = timing.samples, median(timing.samples.seconds)
-    calls = samples.calls or [samples.batch] * len(samples)
-    pairs = list(zip(samples.seconds, calls, strict=True))
-    excess = sorted(((s - usual) * n for s, n in pairs if s > _FAR_SLOWER * usual), reverse=True)
-    ordinary = sum(s * n for s, n in pairs) - sum(excess)
-    if len(excess) < 2 or ordinary <= 0:
+    seconds, samples = timing.seconds, timing.samples
+    # The mean has every call, and a rare cost takes it far above the median.
+    share = seconds.mean / seconds.median - 1 if seconds.median > 0 else 0
+    excess = (seconds.max - seconds.median) * samples.batch
+    if seconds.max < _FAR_SLOWER * seconds.median or share < _RARE_SHARE:
         return 0, 0
-    # The target's own are alike, where the machine's stalls are of every size.
-    alike, count = max((count * each, count) for count, each in enumerate(excess[1:], 2))
-    # Samples hold the time that other processes took too, which the mean leaves out.
-    share = min(alike / ordinary, timing.seconds.mean * sum(calls) / ordinary - 1)
-    return (share, 4 * sum(calls) // count) if share > _RARE_SHARE else (0, 0)
+    between = excess / (share * seconds.median)
+    return (share, round(8 * between)) if 4 * between < timing.calls else (0, 0)
 
 
 def with_counts(

@@ -116,7 +116,7 @@ class _Search:
         self._sides: dict[str, GateSide] = dict(ends)
         self._metric = builder.request.metric
         self._skipped: set[str] = set()
-        self._catalogue, used = first.catalogue, first.ledger.editions[finding.name]
+        self._catalogue, used = first.catalogue, first.casebook.editions[finding.name]
         self._editions = sorted(first.catalogue.editions, key=lambda edition: edition != used)
         self._trials: dict[tuple[str, str], _StepEvidence] = {}
         self._trials[self._ends[0], self._ends[1]] = whole = _StepEvidence(finding, self._metric, _is_sized)

@@ -52,7 +52,7 @@ class Case:
         return self.evidence.with_costs(self.outlook.finding)
 
 
-class Ledger:
+class Casebook:
     """Keeps every benchmark's case, and the findings of those that are closed."""
 
     def __init__(self, catalogue: Catalogue, evidence: Iterable[Evidence]) -> None:

@@ -44,6 +44,8 @@ class Catalogue:
     editions: list[Edition]
     """To be tried in this order, until both sides can run a benchmark."""
     plugins: list[list[str] | None]
+    libraries: list[str]
+    """The compiled files that the candidate loaded to collect them."""
     findings: list[Finding]
     """Of what cannot be run at all."""
 
@@ -104,6 +106,7 @@ def discover(builder: SideBuilder, pool: WorkerPool) -> Catalogue:
         newest=new,
         editions=[Edition(new, new), *([Edition(old, old), Edition(old, new)] if differ else [])],
         plugins=[(former or today).plugins, today.plugins],
+        libraries=today.loaded.libraries,
         findings=[
             *(Finding(name=name, verdict="failed", problem=problem) for name, problem in failed),
             *(Finding(name=name, verdict="missing", problem=missing) for name in gone if name not in renames),

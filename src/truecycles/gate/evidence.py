@@ -109,8 +109,8 @@ class Evidence:
         more = observations_to_decide(decision.narrow, count, self.threshold, luck=2)
         if finding.verdict == "inconclusive":
             finding = replace(finding, passes_at=decision.narrow.high - 1)
-        # A benchmark that is clearly slower, taken by itself, must not stay undecided for want of time.
-        owed = finding.verdict == "inconclusive" and decision.narrow.low > 1 + self.threshold
+        # A benchmark that looks much slower must not stay undecided for want of time.
+        owed = finding.verdict == "inconclusive" and decision.narrow.value > 1.1 + self.threshold
         return Outlook(finding, wanted, owed, more)
 
     def pairs_to_decide(self) -> float:

@@ -8,15 +8,16 @@ from statistics import median
 
 from msgspec.structs import replace
 
+from truecycles.errors import InputError
 from truecycles.gate import jobs
 from truecycles.gate.budget import Budget
-from truecycles.gate.cases import Case, Ledger
+from truecycles.gate.cases import Case, Casebook
 from truecycles.gate.catalogue import Catalogue, Edition
 from truecycles.gate.evidence import Evidence
 from truecycles.gate.messages import Finished, RunTest
 from truecycles.gate.pairs import Pair, sentence, visit_each
 from truecycles.gate.pool import WorkerPool
-from truecycles.gate.rounds import Rounds
+from truecycles.gate.rounds import RoundRunner
 from truecycles.gate.sides.building import SideBuilder
 from truecycles.results.findings import Finding
 from truecycles.results.profiles import Profile
@@ -40,8 +41,8 @@ class Manager:
         evidence: Iterable[Evidence],
         title: str = "",
     ) -> None:
-        self.ledger = Ledger(catalogue, evidence)
-        self.cases, self.findings = self.ledger.cases, self.ledger.findings
+        self.casebook = Casebook(catalogue, evidence)
+        self.cases, self.findings = self.casebook.cases, self.casebook.findings
         self.profiles: dict[str, Profile] = {}
         """With their stacks, which the findings leave out."""
         self._builder, self._pool, self.catalogue = builder, pool, catalogue
@@ -51,7 +52,7 @@ class Manager:
         pool.fork_after(catalogue.plugins)
         self.proof = pool.proof(catalogue.shared)
         self.proof.inputs = catalogue.inputs
-        self._rounds = Rounds(builder, pool, self.ledger, self.proof, title)
+        self._rounds = RoundRunner(builder, pool, self.casebook, self.proof, title)
         self._jobs = len(jobs.cpus_for(self._request.jobs))
         # The passes that also give verdicts need some of the time.
         self._share = 0.5 if self._request.memory is not None or self._request.metric == "instructions" else 1
@@ -68,7 +69,13 @@ class Manager:
 
     def notes(self) -> list[str]:
         """Return the notes for the report, once it is proven that each side ran its own code."""
-        return [*self.proof.conclude(), *self.ledger.notes()] if self.cases else []
+        try:
+            proven = self.proof.conclude() if self.cases else []
+        except InputError as error:
+            if not any(finding.problem in (INTERRUPTED, OUT_OF_TIME) for finding in self.findings.values()):
+                raise
+            proven = [f"The measuring ended early, which may be why {error}"]
+        return [*proven, *self.casebook.notes()]
 
     @contextlib.contextmanager
     def within_budget(self, share: float = 1) -> Iterator[None]:
@@ -91,34 +98,34 @@ class Manager:
             visit(pair, name, following)
 
         for edition in self.catalogue.editions:
-            waiting = [name for name in names if self.ledger.editions[name] == edition]
-            if waiting and edition != self.ledger.edition:
+            waiting = [name for name in names if self.casebook.editions[name] == edition]
+            if waiting and edition != self.casebook.edition:
                 self._put(edition)
             for name, lost in visit_each(waiting, start, shown).items():
                 problems[name] = sentence(lost) if lost else "It was not collected again."
         return problems
 
     def _put(self, edition: Edition) -> None:
-        self.ledger.edition = edition
+        self.casebook.edition = edition
         self.catalogue.put(edition, self._pool.sides)
 
     def _measure_editions(self) -> None:
         """Try each version of the benchmark files on those benchmarks that the earlier ones could not run."""
-        ledger, waiting = self.ledger, list(self.cases.values())
+        casebook, waiting = self.casebook, list(self.cases.values())
         for edition in self.catalogue.editions:
             own = edition.baseline is not edition.candidate
-            ledger.open = {case.name: case for case in waiting if own or not case.skipped}
-            if ledger.open:
+            casebook.open = {case.name: case for case in waiting if own or not case.skipped}
+            if casebook.open:
                 self._put(edition)
                 self.proof.watch_pointers()
                 self._add_pairs()
             if edition.baseline is self.catalogue.newest:
-                self._try_alone([case for case in ledger.waiting() if not case.skipped])
-            waiting = ledger.waiting()
+                self._try_alone([case for case in casebook.waiting() if not case.skipped])
+            waiting = casebook.waiting()
 
     def _add_pairs(self) -> None:
         """Run rounds while an open benchmark wants more pairs and there is time for them."""
-        for case in self.ledger.open.values():
+        for case in self.casebook.open.values():
             case.collided, case.seconds, case.paces = False, 0, []
             if not case.evidence.pairs:
                 case.evidence.pairing = self.budget.pairing(together=self._request.together)
@@ -127,13 +134,13 @@ class Manager:
 
     def _left(self) -> float:
         """Return the seconds for more rounds, less a share for benchmarks that wait for another edition."""
-        later = sum(case.name not in self.ledger.open for case in self.ledger.waiting())
+        later = sum(case.name not in self.casebook.open for case in self.casebook.waiting())
         return self.budget.left(self._share * (1 - later / len(self.cases))) - self._rounds.start_seconds
 
     def _needs(self) -> dict[Case, Need]:
-        start = self._rounds.start_seconds / max(len(self.ledger.open), 1)
+        start = self._rounds.start_seconds / max(len(self.casebook.open), 1)
         needs = {}
-        for case in self.ledger.open.values():
+        for case in self.casebook.open.values():
             _, wanted, owed, to_decide = case.outlook
             first_only = self._request.metric == "instructions" and not case.paces
             needs[case] = Need(1 if first_only else wanted, owed, case.seconds + start, to_decide)
@@ -142,7 +149,7 @@ class Manager:
     def _run_round(self, chosen: Mapping[Case, int]) -> None:
         # A benchmark's first pair, with its look, takes about a third of the time until its first verdict.
         self._rounds.run(chosen, self._left() / 3 if self.budget.is_cap else math.inf)
-        self._judge([case for case in chosen if case.name in self.ledger.open])
+        self._judge([case for case in chosen if case.name in self.casebook.open])
 
     def _judge(self, cases: Sequence[Case]) -> None:
         """Bring the outlook of these cases up to date, and close those that are settled."""
@@ -150,7 +157,7 @@ class Manager:
             case.evidence.measure_spread()
         spreads = [case.evidence.spread for case in self.cases.values() if case.evidence.spread is not None]
         shards = self._request.shard[1] if self._request.shard else 1  # a false alarm in any of them counts
-        benchmarks = (len(self.cases) - len(self.ledger.unmeasured)) * shards
+        benchmarks = (len(self.cases) - len(self.casebook.unmeasured)) * shards
         company = Company(benchmarks, median(spreads) if len(spreads) >= FEWEST_TO_BORROW else 0)
         for case in cases:
             case.outlook = case.evidence.outlook(company)
@@ -166,19 +173,19 @@ class Manager:
             finding = replace(finding, seconds_to_decide=seconds)
         elif finding.verdict == "inconclusive" and finding.pairs < case.evidence.rule.fewest:
             finding = replace(finding, problem=problem)
-        self.ledger.close(finding)
+        self.casebook.close(finding)
 
     def _close_open(self, problem: str) -> None:
-        self._judge(list(self.ledger.open.values()))
-        for case in list(self.ledger.open.values()):
+        self._judge(list(self.casebook.open.values()))
+        for case in list(self.casebook.open.values()):
             self._close(case, problem)
 
     def _close_the_rest(self, problem: str) -> None:
         """Close what is still open, and what no version of the benchmark files could run on both sides."""
         self._close_open(problem)
         for case in self.cases.values():
-            if case.name not in self.findings and case.name not in self.ledger.unmeasured:
-                self.ledger.close(
+            if case.name not in self.findings and case.name not in self.casebook.unmeasured:
+                self.casebook.close(
                     case.put_off or Finding(name=case.name, verdict="inconclusive", problem=problem)
                 )
 
@@ -195,18 +202,18 @@ class Manager:
         start = functools.partial(self._pool.started, self._pool.sides[1:])
         for name, lost in visit_each([case.name for case in waiting], start, visit).items():
             if lost:
-                self.ledger.report(self.cases[name], "failed", sentence(lost))
+                self.casebook.report(self.cases[name], "failed", sentence(lost))
 
     def _take_alone(self, case: Case, outcome: Finished) -> None:
-        ledger, side = self.ledger, self._pool.sides[1]
+        casebook, side = self.casebook, self._pool.sides[1]
         self.proof.take(side, outcome.loaded)
         assert case.put_off
         if outcome.failure:
-            ledger.report(case, "failed", f"It fails {side.tree.label}:\n{outcome.failure}")
+            casebook.report(case, "failed", f"It fails {side.tree.label}:\n{outcome.failure}")
         elif not outcome.result:
-            ledger.measures_nothing(case, outcome)
+            casebook.measures_nothing(case, outcome)
         elif case.name not in self.catalogue.old or case.put_off.verdict == "missing":
-            ledger.alone[case.name] = outcome.result
+            casebook.alone[case.name] = outcome.result
             case.put_off = replace(case.put_off, verdict="new", after=cost_of(outcome.result))
             if case.name not in self.catalogue.old:
-                ledger.close(case.put_off)
+                casebook.close(case.put_off)

@@ -7,18 +7,18 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 
 from truecycles.gate import jobs
-from truecycles.gate.cases import Case, Ledger, why_unmeasured
+from truecycles.gate.cases import Case, Casebook, why_unmeasured
 from truecycles.gate.catalogue import error_for
 from truecycles.gate.evidence import INSPECTED_PAIRS
 from truecycles.gate.messages import Collected, Finished, RunTest
 from truecycles.gate.pairs import Pair, sentence
 from truecycles.gate.pool import WorkerPool
 from truecycles.gate.sides.building import SideBuilder
-from truecycles.gate.sides.libraries import renew_libraries
+from truecycles.gate.sides.libraries import own_libraries, renew_libraries
 from truecycles.gate.sides.proof import Proof
 from truecycles.results.findings import Finding
 from truecycles.trials.remote import RemoteSides, conduct
-from truecycles.trials.taking import Plan, take_trial
+from truecycles.trials.taking import TrialPlan, take_trial
 from truecycles.trials.tallies import Trial
 from truecycles.workers.worker import Lost
 
@@ -26,16 +26,16 @@ _SAVED_SAMPLES = 20_000
 """From each pair of workers, over all its benchmarks."""
 
 
-class Rounds:
-    """Takes the trials that the manager asks for, and enters what comes of them in the ledger."""
+class RoundRunner:
+    """Takes the trials that the manager asks for, and enters what comes of them in the casebook."""
 
     def __init__(
-        self, builder: SideBuilder, pool: WorkerPool, ledger: Ledger, proof: Proof, title: str
+        self, builder: SideBuilder, pool: WorkerPool, casebook: Casebook, proof: Proof, title: str
     ) -> None:
-        self._builder, self._pool, self._ledger, self._proof, self._title = (
+        self._builder, self._pool, self._casebook, self._proof, self._title = (
             builder,
             pool,
-            ledger,
+            casebook,
             proof,
             title,
         )
@@ -48,7 +48,10 @@ class Rounds:
 
     def run(self, chosen: Mapping[Case, int], time_to_begin: float) -> None:
         """Give each case that many trials. One that has never run must begin within `time_to_begin`."""
-        renew_libraries(self._proof.loaded, self._builder.scratch)
+        scratch = self._builder.scratch
+        renew_libraries(self._proof.loaded, scratch)
+        if own_libraries({*self._proof.loaded, *self._casebook.catalogue.libraries}, scratch):
+            chosen = dict.fromkeys(chosen, 1)  # two pairs in one round would share the luck of one copy
         self._last_start = time.monotonic() + time_to_begin
         cpus = jobs.cpus_for(self._builder.request.jobs)
         lone = [case for case in chosen if len(cpus) == 1 or self._needs_machine(case)]
@@ -74,7 +77,7 @@ class Rounds:
 
     def _run_job(self, cases: list[Case], job: int, cpu: int | None, *, crowded: bool) -> None:
         """Take one trial of each case in a new pair of workers. A `crowded` job runs beside another."""
-        ledger, current = self._ledger, None
+        casebook, current = self._casebook, None
         try:
             with self._pool.started(self._pool.sides, job) as pair:
                 for index in 1, 0:
@@ -84,7 +87,7 @@ class Rounds:
                     cases = [case for case in cases if case.name in collected.tests]
                 self.start_seconds = pair.start_seconds
                 # Under a tight cap, it is better to decide some benchmarks than to begin them all.
-                cases = sorted((c for c in cases if c.name in ledger.open), key=lambda case: not case.paces)
+                cases = sorted((c for c in cases if c.name in casebook.open), key=lambda case: not case.paces)
                 for number, current in enumerate(cases):
                     if number and not current.paces and time.monotonic() > self._last_start:
                         break
@@ -94,9 +97,9 @@ class Rounds:
             with self._lock:
                 # A conftest file that cannot be imported ends pytest before it has collected anything.
                 for case in [current] if current else cases:
-                    if case.name in ledger.open and not self._tries_alone(case, crowded and not lost.hung):
+                    if case.name in casebook.open and not self._tries_alone(case, crowded and not lost.hung):
                         case.hung = lost.hung and lost.subject is self._new
-                        ledger.report(
+                        casebook.report(
                             case, "failed", sentence(lost), None if current else lost.subject is self._new
                         )
 
@@ -123,27 +126,31 @@ class Rounds:
         with self._lock:
             for side, outcome in zip(self._pool.sides, sides.reports, strict=True):
                 self._proof.take(side, outcome.loaded)
-            if case.name in self._ledger.open:
+            if case.name in self._casebook.open:
                 case.seconds = time.monotonic() - began
                 self._enter(case, plan, trial, sides.reports, crowded=crowded)
 
     def _enter(
-        self, case: Case, plan: Plan, trial: Trial | None, outcomes: list[Finished], *, crowded: bool
+        self, case: Case, plan: TrialPlan, trial: Trial | None, outcomes: list[Finished], *, crowded: bool
     ) -> None:
         """Record what both workers said at the end of a benchmark."""
-        ledger, (old, new), name = self._ledger, outcomes, case.name
+        casebook, (old, new), name = self._casebook, outcomes, case.name
         before, after = old.result, new.result
         if failure := new.failure or old.failure:
             failing = self._new if new.failure else self._old
             where = "on both sides" if old.failure and new.failure else failing.label
             case.hung = new.hung and not old.failure
             if old.hung or new.hung or not self._tries_alone(case, crowded):
-                ledger.report(case, "failed", f"It fails {where}:\n{failure}", bool(new.failure))
+                casebook.report(case, "failed", f"It fails {where}:\n{failure}", bool(new.failure))
         elif before and after and new.memory_only:  # it runs on both sides, and the memory pass judges it
-            ledger.editions[name], ledger.wants_memory[name], ledger.alone[name] = ledger.edition, True, after
-            ledger.close(Finding(name=name, verdict="pass"))
+            casebook.editions[name], casebook.wants_memory[name], casebook.alone[name] = (
+                casebook.edition,
+                True,
+                after,
+            )
+            casebook.close(Finding(name=name, verdict="pass"))
         elif before and after and trial:
-            ledger.editions[name], ledger.wants_memory[name] = ledger.edition, new.wants_memory
+            casebook.editions[name], casebook.wants_memory[name] = casebook.edition, new.wants_memory
             case.paces = [*trial.paces]
             # Another job may have changed the plan meanwhile, or have held a CPU that these calls would use.
             counts = plan.closeness is case.pairing.closeness and not (
@@ -151,31 +158,31 @@ class Rounds:
             )
             case.evidence.add(before, after, trial, samples=self._samples_to_keep(case), counts=counts)
         elif before and after:
-            ledger.report(
+            casebook.report(
                 case, "failed", "The two sides ask for different rounds, or measure in different ways."
             )
         elif before or after or case.evidence.pairs or (case.put_off and not case.skipped):
             tree, outcome = (self._old, old) if after else (self._new, new)
-            ledger.report(case, "missing", why_unmeasured(outcome, tree.label), not after)
+            casebook.report(case, "missing", why_unmeasured(outcome, tree.label), not after)
         else:
-            ledger.measures_nothing(case, new)
+            casebook.measures_nothing(case, new)
 
     def _drop_absent(self, cases: list[Case], collected: Collected, index: int, *, crowded: bool) -> None:
-        side, ledger = self._pool.sides[index], self._ledger
+        side, casebook = self._pool.sides[index], self._casebook
         self._proof.take(side, collected.loaded)
         for case in cases:
             if (
                 case.name in collected.tests
-                or case.name not in ledger.open
+                or case.name not in casebook.open
                 or self._tries_alone(case, crowded)
             ):
                 continue
             if error := error_for(case.name, collected):
-                ledger.report(
+                casebook.report(
                     case, "failed", f"It cannot be collected {side.tree.label}:\n{error}", bool(index)
                 )
             else:
-                ledger.report(case, "missing", f"It does not exist {side.tree.label}.", bool(index))
+                casebook.report(case, "missing", f"It does not exist {side.tree.label}.", bool(index))
 
     @staticmethod
     def _tries_alone(case: Case, crowded: bool) -> bool:
@@ -191,10 +198,10 @@ class Rounds:
         request = self._builder.request
         if request.counts_instructions and not case.evidence.pairs:
             return _SAVED_SAMPLES
-        return max(_SAVED_SAMPLES // len(self._ledger.cases) * request.save, 1)
+        return max(_SAVED_SAMPLES // len(self._casebook.cases) * request.save, 1)
 
     def _show_progress(self, case: Case) -> None:
-        ledger, fewest = self._ledger, case.evidence.rule.fewest
-        left = sum(fewest / (fewest + len(each.evidence.pairs)) for each in ledger.open.values())
-        text = f"pair {len(case.evidence.pairs) + 1}, {len(ledger.open)} of {len(ledger.cases)} undecided"
-        self._builder.progress(self._title + text, 1 - left / len(ledger.cases))
+        casebook, fewest = self._casebook, case.evidence.rule.fewest
+        left = sum(fewest / (fewest + len(each.evidence.pairs)) for each in casebook.open.values())
+        text = f"pair {len(case.evidence.pairs) + 1}, {len(casebook.open)} of {len(casebook.cases)} undecided"
+        self._builder.progress(self._title + text, 1 - left / len(casebook.cases))

@@ -66,7 +66,7 @@ def judge_sides(builder: SideBuilder, old: GateSide, new: GateSide) -> tuple[Gat
     if not (findings or shard):
         raise InputError("no benchmark was measured: each was skipped, or never called `benchmark`")
     pairs = [pair for case in manager.cases.values() for pair in case.evidence.pairs]
-    results = [after for _, after in pairs] or list(manager.ledger.alone.values())
+    results = [after for _, after in pairs] or list(manager.casebook.alone.values())
     report = GateReport(
         revision=old.revision or "",
         commit=old.tree.commit or "",
@@ -153,6 +153,6 @@ def record_of(report: GateReport, manager: Manager) -> GateRecord | None:
             ]
             changes = [replace(comparison.changes[0], simulated=finding.simulated)]
             records.append(replace(comparison, results=results, changes=changes))
-        elif finding.name in manager.ledger.alone:
-            records.append(manager.ledger.alone[finding.name])
+        elif finding.name in manager.casebook.alone:
+            records.append(manager.casebook.alone[finding.name])
     return GateRecord(records=[*records], gate=report) if records or report.shard else None

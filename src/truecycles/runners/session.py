@@ -183,8 +183,10 @@ def run_here(
         else:
             sampled, watch = _meet(tracks, options, schedule)
         causes = watch.causes() if watch else [None] * len(tracks)
-        results = []
-        for track, rounds in zip(tracks, _rounds(tracks, sampled, rivals=schedule.rivals), strict=True):
+        results, chosen = [], _rounds(tracks, sampled, rivals=schedule.rivals)
+        if sampled and schedule.rivals and chosen[0].idle:
+            sampled = sampled.with_idle(tracks, chosen[0].idle)
+        for track, rounds in zip(tracks, chosen, strict=True):
             result, conditions = reduce(track, rounds)
             results.append(
                 replace(result, warnings=check_samples(track, result, conditions) + result.warnings)
@@ -231,13 +233,12 @@ def _meet(
 def _rounds(tracks: Sequence[Track], sampled: Sampled | None, *, rivals: bool) -> list[Rounds]:
     """Choose the rounds that give each track's figures. Rivals that took turns get the same ones."""
     siblings = [[sample.sibling for sample in track.samples] for track in tracks]
+    chosen = [choose_rounds([own]) for own in siblings]
     if rivals and len(set(map(len, siblings))) == 1:
         chosen = [choose_rounds(siblings)] * len(tracks)
-    else:
-        chosen = [choose_rounds([own]) for own in siblings]
-    # Leaving rounds out would leave rare costs out with them.
-    steady = not tracks[0].exact and not (sampled and sampled.pairing.period)
-    return [Rounds(None, True) if each.idle and not steady else each for each in chosen]
+    # Leaving rounds out would leave rare costs out with them. A lone target has gone on to make up for that.
+    steady = not sampled or sampled.pairing.is_steady or len(tracks) == 1
+    return [Rounds(None, True) if each.idle and (tracks[0].exact or not steady) else each for each in chosen]
 
 
 def _finish_alone(track: Track) -> None:

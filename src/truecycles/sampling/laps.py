@@ -30,6 +30,8 @@ class Pace(Struct, tag=True):
     """Whether it gives work to a device, or keeps its own time, so that its CPU time says little."""
     elsewhere: bool = False
     """Whether its calls are made by another process than the one that takes its turns."""
+    restarts: bool = False
+    """Whether each turn is a new process. Its cost may depend on its calls, so rivals make as many."""
 
 
 class Use(IntEnum):

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from itertools import accumulate, compress
+from itertools import accumulate
 from statistics import harmonic_mean, median
 
 from truecycles.sampling.estimation import Conditions, cpu_clock_is_coarse
@@ -38,9 +38,10 @@ class Means:
 
         `batches` has each sample's own cost for a call. If some rounds were `idle`, only theirs count.
         """
-        if alone := [each for each in compress(batches, idle or ()) if each is not None]:
-            return mean_interval(alone, [1] * len(alone)), max(alone)
         known = [index for index, total in enumerate(totals) if total is not None]
+        if idle:  # a look has no probes, so it is not known to be idle
+            most = 4 * median(each.calls for each in self._totals)
+            known = [index for index in known if idle[index] and self._totals[index].calls <= most] or known
         if not known:
             return None, 0
         sums, calls = [totals[i] or 0 for i in known], [self._totals[i].calls * self._per for i in known]

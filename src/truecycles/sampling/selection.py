@@ -82,6 +82,7 @@ def quietest(disturbance: Sequence[float], rounds: Sequence[bool] | None) -> lis
     # Quiet moments come in clusters, which would stand for only a few of the layouts that the code had.
     share, kept = sum(amount <= limit for amount in usable) / len(usable), []
     for part in split(disturbance, _PARTS):
-        own = sorted(filter(math.isfinite, part)) or [0]
-        kept += [amount <= own[math.ceil(share * len(own)) - 1] for amount in part]
+        ranked = sorted((amount, at) for at, amount in enumerate(part) if math.isfinite(amount))
+        chosen = {at for _, at in ranked[: math.ceil(share * len(ranked))]}
+        kept += [at in chosen for at in range(len(part))]
     return kept

@@ -158,10 +158,14 @@ class Track:
         """Give the code and later allocations new addresses, so that luck in layout averages out."""
         call_seconds = self._call_ticks / self.instrument.tick_hz
         stir_heap()
-        self.target.relocate(call_seconds, briefly=_SPECIALISED_CALLS * call_seconds > TURN_SECONDS)
-        if self.target.is_jitted():  # the JIT compiles moved code again, which it would not in a plain loop
+        briefly = _SPECIALISED_CALLS * call_seconds > 4 * TURN_SECONDS
+        self.target.relocate(call_seconds, briefly)
+        # Moved code is specialised and compiled again, which it would not be in a plain loop.
+        calls = 0 if briefly else _SPECIALISED_CALLS
+        if self.target.is_jitted():
             calls = min(_COMPILED_CALLS, math.ceil(_COMPILING_SECONDS / call_seconds))
             self._read_empty(_COMPILED_CALLS)
+        if calls:
             self.take(Turn(calls, Use.NOTHING))
 
     def _time_the_harness(self) -> tuple[int, float]:

@@ -36,7 +36,7 @@ class Rule(NamedTuple):
     most: int
 
     def chance(self, count: int) -> float:
-        """Return the part of `MISS` that the look at this count has. Most runs end early, so those get most."""
+        """Return this look's part of `MISS`. Most runs end at an early look, so those get the most."""
         looks = _looks(self)
         number = min(bisect_left(looks, count), len(looks) - 1) + 1
         return MISS / number / math.fsum(1 / each for each in range(1, len(looks) + 1))

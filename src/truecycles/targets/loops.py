@@ -1,6 +1,7 @@
 """Builds the Python loop that runs a target, so that nothing stands between the loop and the code."""
 
 import ast
+import copy
 import dis
 import functools
 import pickle
@@ -84,17 +85,26 @@ class Scope:
             "\n  ".join(["finally:", *(self._leave or ["pass"])]),
             f"return {_VALUE}",
         ]
-        code = _compiled("\n ".join(lines), pickle.dumps(body), filename, keep_value)
+        frame = "\n ".join(lines)
+        if any(isinstance(node, ast.Constant) for statement in body for node in ast.walk(statement)):
+            code = _compiled(frame, copy.deepcopy(body), filename, keep_value)  # rivals share their literals
+        else:
+            code = _compiled_once(frame, pickle.dumps(body), filename, keep_value)
         return FunctionType(_copy_code(code), self.namespace, argdefs=tuple(self.bound.values()))
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(frame: str, pickled_body: bytes, filename: str, keep_value: bool) -> CodeType:
-    """Compile a loop around its body. A suite's benchmarks need the same few again and again."""
+def _compiled_once(frame: str, pickled_body: bytes, filename: str, keep_value: bool) -> CodeType:
+    """Remember the few loops that a suite's benchmarks need again and again."""
+    return _compiled(frame, pickle.loads(pickled_body), filename, keep_value)
+
+
+def _compiled(frame: str, body: list[ast.stmt], filename: str, keep_value: bool) -> CodeType:
+    """Compile a loop around its body, which is changed on the way."""
     tree: Any = ast.parse(frame)
     for node in ast.walk(tree):
         _hide_position(node)
-    body = pickle.loads(pickled_body) or [ast.Pass()]
+    body = body or [ast.Pass()]
     if keep_value and isinstance(last := body[-1], ast.Expr):
         body[-1] = ast.copy_location(ast.Assign([ast.Name(_VALUE, ast.Store())], last.value), last)
     tree.body[0].body[-2].body[0].body = body

@@ -7,7 +7,7 @@ from typing import Literal
 
 from truecycles.sampling.selection import NEIGHBOURS_POWER
 from truecycles.stats.intervals import student_t
-from truecycles.trials.tallies import NOTABLE, Tally, Trial
+from truecycles.trials.tallies import NOTABLE, SideCost, Trial
 
 FEWEST_LOOKS = 3
 """It takes this many to tell a distortion from the noise of plain loops."""
@@ -32,12 +32,31 @@ def rare_cost_period(trials: Sequence[Trial]) -> float:
     return max(periods)
 
 
-def has_unconfirmed_spike(trials: Sequence[Trial]) -> bool:
-    """Tell whether the only look so far, or its trial, met what may be a rare cost."""
-    if sum(trial.alone is not None for trial in trials) != 1:
-        return False
-    found = (_spikes_by_trial(trials, side) for side in range(len(trials[0].paired)))
-    return any(sum(map(sum, spikes)) > NOTABLE * seconds for spikes, seconds in found)
+def spike_share(trials: Sequence[Trial]) -> float:
+    """Return what spikes add to the ordinary time, on the side where they add most."""
+    sides = range(len(trials[0].paired) if trials else 0)
+    return max(
+        (_added([own for trial in trials for own in _tallies(trial, side)]) for side in sides), default=0
+    )
+
+
+def seconds_watched(trials: Sequence[Trial]) -> float:
+    """Return how long the baseline has run in these trials, paired and alone."""
+    return sum(own.seconds for trial in trials for own in _tallies(trial, 0))
+
+
+def unmet_costs(trials: Sequence[Trial], candidate: int, baseline: int) -> float:
+    """Return the logarithm of what the ratio may lack, for spikes that the looks met and the pairs did not."""
+    unmet = []
+    for side in candidate, baseline:
+        everywhere = _added([own for trial in trials for own in _tallies(trial, side)])
+        unmet.append(max(math.log1p(everywhere) - math.log1p(_added([t.paired[side] for t in trials])), 0))
+    return unmet[0] - unmet[1] if abs(unmet[0] - unmet[1]) > NOTABLE else 0
+
+
+def _added(watched: Sequence[SideCost]) -> float:
+    spikes, seconds = sum(sum(own.spikes) for own in watched), sum(own.seconds for own in watched)
+    return spikes / max(seconds - spikes, seconds / 100) if spikes else 0
 
 
 def agreement(trials: Sequence[Trial], *, rivals: bool) -> Agreement:
@@ -50,6 +69,14 @@ def agreement(trials: Sequence[Trial], *, rivals: bool) -> Agreement:
     tests += [(_ratio_gaps(looks, side, 0), _RATIO_TOLERANCE) for side in sides[1:] if rivals]
     found = {_agreement_of(gaps, tolerance, len(tests)) for gaps, tolerance in tests}
     return "contradicts" if "contradicts" in found else "unsure" if "unsure" in found else "agrees"
+
+
+def starts_cold(trials: Sequence[Trial]) -> bool:
+    """Tell whether a side's plain loop was still speeding up in each of the latest two trials."""
+    latest = [trial.paired for trial in trials[-2:] if trial.method == "long turns"]
+    return len(latest) == 2 and any(
+        min(a.cold, b.cold) > 1 + COST_TOLERANCE for a, b in zip(*latest, strict=True)
+    )
 
 
 def unexplained_gap(trials: Sequence[Trial], candidate: int, baseline: int) -> float:
@@ -86,9 +113,11 @@ def _ratio_gaps(looks: Sequence[Trial], candidate: int, baseline: int) -> list[f
 def _gap(trial: Trial, side: int) -> float:
     assert trial.alone
     both = trial.paired[side], trial.alone[side]
-    # Whether a rare cost fell in one reading or the other is luck, and says nothing about the pairing.
+    # Where a cost that came only once or twice fell is luck, and says nothing about the pairing.
+    lucky = max(len(own.spikes) for own in both) < FEWEST_LOOKS
     paired, alone = (
-        (own.cpu if trial.method == "together" else own.cost) * max(1 - sum(own.spikes) / own.seconds, 0)
+        (own.cpu if trial.method == "together" else own.cost)
+        * (max(1 - sum(own.spikes) / own.seconds, 0) if lucky else 1)
         for own in both
     )
     # The loop around a call overlaps with its work, so a cost near that of the loop is not steady.
@@ -110,7 +139,7 @@ def _spikes_by_trial(trials: Sequence[Trial], side: int) -> tuple[list[list[floa
     return spikes, sum(own.seconds for tallies in watched for own in tallies)
 
 
-def _tallies(trial: Trial, side: int) -> list[Tally]:
+def _tallies(trial: Trial, side: int) -> list[SideCost]:
     if trial.alone and trial.method != "long turns":
         return [trial.paired[side], trial.alone[side]]
     return [trial.paired[side]]

@@ -3,14 +3,15 @@
 import contextlib
 import math
 from collections.abc import Callable, Sequence
-from itertools import chain
-from statistics import median
+from itertools import chain, compress
 from typing import NamedTuple
 
 from truecycles.sampling.garbage import collections
-from truecycles.sampling.laps import Pace
+from truecycles.sampling.instrument import cost_of
+from truecycles.sampling.laps import Lap, Pace
 from truecycles.sampling.load import LoadWatch
-from truecycles.sampling.selection import NEIGHBOURS_POWER, idle_limit
+from truecycles.sampling.samples import Sample
+from truecycles.sampling.selection import NEIGHBOURS_POWER
 from truecycles.sampling.track import Track
 from truecycles.stats.decision import MISS
 from truecycles.stats.ratios import Observation, estimate_ratio
@@ -19,7 +20,7 @@ from truecycles.trials.pairing import Pairing
 from truecycles.trials.schedule import Schedule, follow
 from truecycles.trials.sides import LocalSides
 from truecycles.trials.taking import Closeness, exact_loops
-from truecycles.trials.tallies import FEWEST_TURNS, in_blocks
+from truecycles.trials.tallies import Trial, in_blocks, observations
 
 
 class Sampled(NamedTuple):
@@ -28,21 +29,29 @@ class Sampled(NamedTuple):
     pairing: Pairing
     chance: float = MISS
     """With which each end of an interval may miss, given how often the run looked."""
-    idle: Sequence[bool] = ()
-    """For each trial, whether it had the core to itself. Empty if that is not known."""
+    idle: Sequence[Trial] = ()
+    """The rounds that had the core to themselves, in parts, if only those give the figures."""
 
     def observations(self, candidate: int = 1, baseline: int = 0) -> list[Observation]:
-        """Set one side against another. A busy core can change a ratio, and then only idle trials count."""
-        observed = self.pairing.observations(candidate, baseline)
-        if 2 * FEWEST_TURNS <= sum(self.idle) < len(observed):
-            kinds = [
-                [own for own, idle in zip(observed, self.idle, strict=True) if idle is kind]
-                for kind in (True, False)
-            ]
-            alone, shared = (estimate_ratio(kind, MISS) for kind in kinds)
-            if alone and shared and not alone.low <= shared.value <= alone.high:
-                return kinds[0]
+        """Set one side against another. Where a busy core changes the ratio, only the idle rounds count."""
+        observed, idle = (
+            self.pairing.observations(candidate, baseline),
+            observations(self.idle, candidate, baseline),
+        )
+        if idle and (alone := estimate_ratio(idle, MISS)) and (every := estimate_ratio(observed, MISS)):
+            return observed if alone.low <= every.value <= alone.high else idle
         return observed
+
+    def with_idle(self, tracks: Sequence[Track], rounds: Sequence[bool]) -> "Sampled":
+        """Add the idle rounds of tracks that took turns."""
+        laps = [[_lap_of(sample, track) for sample in compress(track.samples, rounds)] for track in tracks]
+        return self._replace(idle=in_blocks(laps, [track.pace for track in tracks]))
+
+
+def _lap_of(sample: Sample, track: Track) -> Lap:
+    """Return the batch of a sample as a turn of its own."""
+    cost = (cost_of(sample.work, track.instrument) - sample.empty.ticks) / track.instrument.tick_hz
+    return Lap(sample.calls, cost, cost / sample.calls, cost)
 
 
 def take_exact_rounds(tracks: Sequence[Track], schedule: Schedule) -> Sampled:
@@ -65,8 +74,6 @@ class Meeting:
         self._paces: list[Pace] = [track.pace for track in tracks]
         self._pairing = schedule.pairing(len(tracks))
         self._safety, self._full_collections = ForkSafety(), collections()[-1]
-        self._siblings: list[float] = []
-        """For each trial, the wide probe's median."""
 
     def run(
         self,
@@ -83,15 +90,15 @@ class Meeting:
         )
         if open_instrument and wants_forks():
             return self._in_forks(open_instrument) or self.run(goes_on)
-        limit = idle_limit([sample.sibling for track in self._tracks for sample in track.samples]) or 0
-        return Sampled(self._pairing, chance, [0 < wide <= limit for wide in self._siblings])
+        return Sampled(self._pairing, chance)
 
     def _elapsed(self) -> float:
         return self._tracks[0].now() - self._started
 
     def _take(self) -> None:
-        pairing, counts = self._pairing, [len(track.samples) for track in self._tracks]
-        if pairing.trials:
+        pairing = self._pairing
+        # Under a JIT a move costs many calls that don't count, and rare costs would be lost with them.
+        if pairing.trials and not (pairing.period and self._tracks[0].target.is_jitted()):
             for track in self._tracks:
                 track.move()
         if pairing.take(LocalSides(self._tracks), self._paces):
@@ -102,15 +109,8 @@ class Meeting:
                 self._paces = [track.warm_up(0) for track in self._tracks]
         if not pairing.trials:
             self._forget()
-            return
-        latest = (
-            track.samples[min(count, len(track.samples) - 1) :]
-            for track, count in zip(self._tracks, counts, strict=True)
-        )
-        self._siblings.append(median(sample.sibling.wide for sample in chain(*latest)))
 
     def _forget(self) -> None:
-        self._siblings.clear()
         for track in self._tracks:
             track.forget()
 

@@ -9,7 +9,7 @@ import math
 import os
 from collections import deque
 from collections.abc import Sequence
-from statistics import mode
+from statistics import fmean, mode
 
 from truecycles.results.records import PairingMethod
 from truecycles.sampling.laps import Pace
@@ -21,14 +21,16 @@ from truecycles.trials.taking import (
     PLAIN_LOOP_SECONDS,
     Closeness,
     Habits,
-    Plan,
+    TrialPlan,
     take_trial,
     turn_seconds,
 )
-from truecycles.trials.tallies import Measure, Trial, is_all_work, observations
+from truecycles.trials.tallies import NOTABLE, Measure, Trial, is_all_work, observations
 
 _PERIODS = 4
 """Each side of a trial runs for this many periods of its rare costs, if there is time."""
+_LONGEST_REFILL = 0.1
+"""Plain loops grow past these seconds while a side is still refilling the caches as they start to count."""
 _REMEMBERED = 32
 """A plan goes by this many of the latest trials, and as many of the latest looks."""
 
@@ -63,6 +65,8 @@ class Pairing:
         """Those that were taken at the present closeness."""
         self.period = 0.0
         """The seconds between rare costs, or 0 if there are none."""
+        self._stretch = 2 * min(PLAIN_LOOP_SECONDS, self._longest)
+        """The least seconds of a plain loop."""
         self._habits: Habits | None = None
         self._agreement: checks.Agreement = "agrees"
         self._recent: deque[Trial] = deque(maxlen=_REMEMBERED)
@@ -80,27 +84,41 @@ class Pairing:
         return self._habits is None or self._habits.all_work
 
     @property
+    def is_steady(self) -> bool:
+        """Tell whether the sides take short turns, and have shown no rare costs."""
+        return not self.period and all(trial.method == "turns" for trial in self.trials)
+
+    @property
     def is_sure(self) -> bool:
         """Tell whether the looks so far leave no doubt about the pairs."""
-        return self._agreement == "agrees" and not checks.has_unconfirmed_spike(self._recent)
+        rivals = range(1, len(self._recent[0].paired)) if self._recent and self.rivals else ()
+        return self._agreement == "agrees" and not any(
+            checks.unmet_costs(self._recent, side, 0) for side in rivals
+        )
 
     def is_crowded(self, trial: Trial) -> bool:
         """Tell whether a trial needed the machine to itself, by what it showed or by what was known."""
         return self.needs_machine or not all(map(is_all_work, trial.alone or ()))
 
-    def plan(self, seconds: float = 0) -> Plan:
+    def plan(self, seconds: float = 0) -> TrialPlan:
         """Plan the next trial. It gives each side at least that many seconds."""
-        seconds = min(max(seconds, self._seconds, _PERIODS * self.period), self._longest)
+        seconds = max(seconds, self._seconds, _PERIODS * self.period)
+        if not self.period and checks.spike_share(self._recent) > NOTABLE:
+            # A longer trial either meets the spike again, or shows that it was a stall of no weight.
+            seconds = max(seconds, checks.seconds_watched(self._recent) / 2)
+        seconds = min(seconds, self._longest)
         if self.closeness is Closeness.PLAIN_LOOPS:
-            seconds = max(seconds, 2 * min(PLAIN_LOOP_SECONDS, self._longest))
+            seconds = max(seconds, self._stretch)
         if self.period:  # or every trial would end at the same point between two rare costs
             seconds *= shuffler.uniform(0.75, 1.25)
         look = 0.0
-        if not self._habits or checks.has_unconfirmed_spike(self._recent):
+        if not self._habits:
             look = max(seconds, self._look)
         elif self._wants_another_look():
             look = max(seconds, min(self._look, PLAIN_LOOP_SECONDS))
-        return Plan(self.closeness, seconds, look, self._habits, self.period, self.separate, self.may_overlap)
+        return TrialPlan(
+            self.closeness, seconds, look, self._habits, self.period, self.separate, self.may_overlap
+        )
 
     def add(self, trial: Trial, *, counts: bool = True) -> None:
         """Learn from a trial. If it shows that the sides are too close, no trial so far counts any more."""
@@ -114,10 +132,19 @@ class Pairing:
         if trial.alone:
             self._looks.append(trial)
             self._agreement = checks.agreement(self._looks, rivals=self.rivals)
-        if self._agreement == "contradicts":
+        if self.closeness is not Closeness.PLAIN_LOOPS and self._is_uneven():
+            self.start_over(Closeness.PLAIN_LOOPS)
+        elif self._agreement == "contradicts":
             assert self._habits
             short = turn_seconds(trial.paces, self._habits, self.closeness) < LONG_TURN_SECONDS
             self.start_over(Closeness.AT_ONCE if short and self.may_overlap else Closeness.PLAIN_LOOPS)
+        elif (
+            self.closeness is Closeness.PLAIN_LOOPS
+            and self._stretch < _LONGEST_REFILL
+            and checks.starts_cold(self.trials)
+        ):
+            self._stretch *= 3
+            self.start_over(self.closeness)
 
     def usual_method(self) -> PairingMethod:
         """Return how most of the trials were paired."""
@@ -139,6 +166,7 @@ class Pairing:
         """Set one side against another. While the looks disagree, the interval reaches to them."""
         observed = observations(self.trials, candidate, baseline, measure)
         gap = checks.unexplained_gap(self._looks, candidate, baseline)
+        gap = gap or checks.unmet_costs(self._recent, candidate, baseline)
         return [each._replace(doubt=each.doubt or gap) for each in observed] if gap else observed
 
     def _wants_another_look(self) -> bool:
@@ -146,12 +174,23 @@ class Pairing:
             return False
         if not self._looks or self._agreement == "unsure":
             return True
-        latest, count = self.trials[-1], len(self.trials)
-        if latest.method == "together" and not self.all_work:
+        if self.trials[-1].method == "together" and not self.all_work:
             return True  # only a look shows the waits and the threads
         # Unlike sides disturb each other most. Otherwise, look whenever the trials have doubled.
-        costs = [own.cost for own in latest.paired]
-        unlike = self.rivals and max(costs) > (1 + checks.COST_TOLERANCE) * min(costs)
-        if unlike and len(self._looks) < checks.FEWEST_LOOKS:
+        if self._are_unlike() and len(self._looks) < checks.FEWEST_LOOKS:
             return True
-        return count >= 8 and math.log2(count).is_integer()
+        return len(self.trials) >= 8 and math.log2(len(self.trials)).is_integer()
+
+    def _are_unlike(self) -> bool:
+        costs = [
+            fmean(own.cost for own in side) for side in zip(*(t.paired for t in self.trials), strict=True)
+        ]
+        return self.rivals and max(costs) > (1 + checks.COST_TOLERANCE) * min(costs)
+
+    def _is_uneven(self) -> bool:
+        """Tell whether large rare costs set the sides apart. Those that fall due by the clock double in turns."""
+        return (
+            self.period > 0
+            and checks.spike_share(self._recent) > checks.COST_TOLERANCE
+            and self._are_unlike()
+        )

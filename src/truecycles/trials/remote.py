@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from truecycles.sampling.laps import TURN_SECONDS, Lap, Pace
 from truecycles.sampling.loops import Loop
 from truecycles.trials.sides import shuffler
-from truecycles.workers.protocol import BatonOrder, Laps, Ready, Run, Stop, TurnReport, WarmUp
+from truecycles.workers.protocol import BatonOrder, Laps, Ready, RunLoop, Stop, TurnReport, WarmUp
 from truecycles.workers.worker import Worker
 
 T = TypeVar("T")
@@ -49,7 +49,7 @@ class RemoteSides:
 
     def alone(self, side: int, loop: Loop) -> list[Lap]:
         """Run one side's loop. It starts on the shared CPU, and is free to leave."""
-        return self._at_once({side: Run(loop, self._cpu)}, Laps)[0].laps
+        return self._at_once({side: RunLoop(loop, self._cpu)}, Laps)[0].laps
 
     def in_turns(self, loops: Sequence[Loop], *, helped: bool) -> list[list[Lap]]:
         """Have the workers pass a baton straight to each other after every turn."""
@@ -57,13 +57,14 @@ class RemoteSides:
         held = not helped and any(pace.elsewhere for pace in self._paces)
         if len(loops) == 1 or not hasattr(os, "mkfifo") or any(p.rounds is not None for p in self._paces):
             return self._relayed(
-                [Run(replace(loop, turns=1, lead=0, sampled=1), self._cpu, held) for loop in loops], loops[0]
+                [RunLoop(replace(loop, turns=1, lead=0, sampled=1), self._cpu, held) for loop in loops],
+                loops[0],
             )
         ring = shuffler.sample(range(len(loops)), len(loops))
-        patience = min(worker.timeout for worker in self._workers) / 2
+        patience = min(*(worker.timeout / 2 for worker in self._workers), 1e6)  # JSON has no infinity
         with self._named_pipes(len(ring)) as pipes:
             orders = {
-                side: Run(
+                side: RunLoop(
                     loops[side], self._cpu, held, BatonOrder(pipes[at - 1], pipes[at], at == 0, patience)
                 )
                 for at, side in enumerate(ring)
@@ -74,7 +75,7 @@ class RemoteSides:
         """Hold every side to the shared CPU, and let the kernel alternate them."""
         self.overlapped = True
         order = shuffler.sample(range(len(loops)), len(loops))
-        orders = {side: Run(loops[side], self._cpu, held=True) for side in order}
+        orders = {side: RunLoop(loops[side], self._cpu, held=True) for side in order}
         return [report.laps for report in self._at_once(orders, Laps)]
 
     def stop(self) -> list[Any]:
@@ -85,7 +86,7 @@ class RemoteSides:
                 self.reports[side] = worker.receive()
         return self.reports
 
-    def _relayed(self, orders: Sequence[Run], whole: Loop) -> list[list[Lap]]:
+    def _relayed(self, orders: Sequence[RunLoop], whole: Loop) -> list[list[Lap]]:
         """Order each turn from here, which gives each its own timeout and needs no named pipes."""
         rounds = [self._one_by_one(orders, Laps) for _ in range(whole.turns or 1)]
         return [[lap for report in own for lap in report.laps] for own in zip(*rounds, strict=True)]

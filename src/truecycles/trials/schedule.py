@@ -76,23 +76,27 @@ def follow(
     `goes_on` may extend a run that has one fixed length, and `stops` ends any run at once.
     """
     rule: Rule | None = None
+    before = elapsed()
 
     def wanted() -> bool:
-        nonlocal rule
+        nonlocal rule, before
         count, seconds = len(pairing.trials), elapsed()
+        latest, before = seconds - before, seconds
         if stops():
             return False
         if schedule.exactly is not None:
             return count < schedule.exactly
         # A slow target overruns its time for the few trials that an interval needs.
-        overrun = seconds >= schedule.room + schedule.seconds
-        if seconds < schedule.seconds or count < (FEWEST_TURNS if overrun else schedule.fewest):
+        fewest = schedule.fewest
+        if seconds >= max(schedule.room, 2 * schedule.seconds):
+            fewest = 2 if latest > 1 else FEWEST_TURNS
+        if seconds + latest / 2 < schedule.seconds or count < fewest:
             rule = None
             return True
         if schedule.room == schedule.seconds:
             return goes_on(seconds)
         rule = rule or Rule(count, round(count * schedule.room / schedule.seconds))
-        if seconds >= schedule.room:
+        if seconds + latest / 2 >= schedule.room:
             return False
         if rule.wanted(count, settled=True):
             return True

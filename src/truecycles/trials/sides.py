@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from truecycles.sampling.laps import Contender, Lap
-from truecycles.sampling.loops import Loop, run_loop
+from truecycles.sampling.loops import Deadline, Loop, run_loop
 
 shuffler = random.Random()
 """The engine's own generator, since a target may use the shared one."""
@@ -39,11 +39,11 @@ class LocalSides:
         """Run rounds in which every target takes a turn, in shuffled order, until time or turns run out."""
         laps: list[list[Lap]] = [[] for _ in loops]
         now = self._contenders[0].now
-        deadline = now() + (loops[0].seconds or math.inf)
+        deadline = Deadline(now(), loops[0].seconds or math.inf)
         for _ in range(loops[0].turns or 1):
             for side in shuffler.sample(range(len(loops)), len(loops)):
                 laps[side].append(self._contenders[side].take(loops[side].turn))
-            if now() >= deadline:
+            if deadline.has_passed(now()):
                 break
         return laps
 

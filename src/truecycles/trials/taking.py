@@ -12,7 +12,7 @@ from truecycles.sampling.laps import TURN_SECONDS, Lap, Pace, Turn, Use
 from truecycles.sampling.load import LoadWatch
 from truecycles.sampling.loops import Loop
 from truecycles.trials.sides import Sides, shuffler
-from truecycles.trials.tallies import FEWEST_TURNS, Tally, Trial, is_all_work, tally
+from truecycles.trials.tallies import FEWEST_TURNS, SideCost, Trial, is_all_work, tally
 
 LONG_TURN_SECONDS = 3e-3
 """The kernel alternates two busy processes about this often, so longer turns may as well run at once."""
@@ -44,7 +44,7 @@ class Habits(NamedTuple):
     """How many CPUs the side that is furthest from one keeps busy."""
 
     @classmethod
-    def of(cls, seen: Sequence[Sequence[Tally]]) -> "Habits":
+    def of(cls, seen: Sequence[Sequence[SideCost]]) -> "Habits":
         """Go by most of these readings, so that an odd one changes nothing for long."""
         sides = list(zip(*seen, strict=True))
         cpus = [median(own.cpu / own.cost if own.cost > 0 else 1 for own in side) for side in sides]
@@ -55,7 +55,7 @@ class Habits(NamedTuple):
         )
 
 
-class Plan(NamedTuple):
+class TrialPlan(NamedTuple):
     """Says what one trial is to do."""
 
     closeness: Closeness
@@ -73,7 +73,7 @@ class Plan(NamedTuple):
     """Whether the sides may run at once."""
 
 
-def take_trial(sides: Sides, paces: Sequence[Pace], plan: Plan) -> Trial:
+def take_trial(sides: Sides, paces: Sequence[Pace], plan: TrialPlan) -> Trial:
     """Measure sides that have warmed up."""
     if paces[0].rounds is not None:
         return _take_exact_trial(sides, paces, plan)
@@ -113,7 +113,7 @@ def exact_loops(paces: Sequence[Pace], turns: int, *, together: bool = False) ->
     ]
 
 
-def _method(paces: Sequence[Pace], habits: Habits, plan: Plan) -> PairingMethod:
+def _method(paces: Sequence[Pace], habits: Habits, plan: TrialPlan) -> PairingMethod:
     if plan.closeness is Closeness.PLAIN_LOOPS:
         return "long turns"
     length = turn_seconds(paces, habits, plan.closeness)
@@ -123,7 +123,7 @@ def _method(paces: Sequence[Pace], habits: Habits, plan: Plan) -> PairingMethod:
     return "turns" if plan.closeness is Closeness.TURNS and length < PLAIN_LOOP_SECONDS else "long turns"
 
 
-def _take_exact_trial(sides: Sides, paces: Sequence[Pace], plan: Plan) -> Trial:
+def _take_exact_trial(sides: Sides, paces: Sequence[Pace], plan: TrialPlan) -> Trial:
     """Make just the calls that were asked for. There can be no look, so the first trial's turns stand in."""
     habits, load = plan.habits, LoadWatch()
     if habits and habits.all_work and _method(paces, habits, plan) == "together":
@@ -133,8 +133,10 @@ def _take_exact_trial(sides: Sides, paces: Sequence[Pace], plan: Plan) -> Trial:
     return Trial("turns", paces, tally(laps, paces), load=load.share(chain(*laps)))
 
 
-def _paired_loops(paces: Sequence[Pace], habits: Habits, plan: Plan, *, together: bool) -> list[Loop]:
+def _paired_loops(paces: Sequence[Pace], habits: Habits, plan: TrialPlan, *, together: bool) -> list[Loop]:
     length = turn_seconds(paces, habits, plan.closeness)
+    if length == TURN_SECONDS and not plan.separate:
+        length /= 2  # there is no baton to pass
     # In turns, a quick side has no use for as much time as a very slow rival takes.
     calls = _calls_in(min(length, PLAIN_LOOP_SECONDS), paces, habits)
     lengths = [count * seconds for count, seconds in zip(calls, habits.seconds, strict=True)]
@@ -164,7 +166,7 @@ def _plain_loops(
     if longest >= PLAIN_LOOP_SECONDS:
         rounds = max(round(seconds / longest), 1)
     else:
-        rounds = 2 if seconds >= 2 * PLAIN_LOOP_SECONDS and not period and len(paces) > 1 else 1
+        rounds = 2 if seconds >= 2 * PLAIN_LOOP_SECONDS and not (period or sampled) and len(paces) > 1 else 1
     shortest = max(TURN_SECONDS, *(10 * pace.gap for pace in paces))
     calls, use = _calls_in(shortest, paces, habits), Use.SAMPLE if sampled else Use.MEAN
     laps: list[list[Lap]] = [[] for _ in paces]
@@ -178,8 +180,14 @@ def _plain_loops(
             if turn.seconds >= PLAIN_LOOP_SECONDS:
                 loop = Loop(turn, None, turns=1)
             else:
+                if period and lead:  # the count starts at a random point between two rare costs
+                    lead = shuffler.uniform(0, min(period / seconds, 1)) + 2 * turn.seconds / seconds
                 lead = lead if turn.seconds < seconds / rounds else 0
-                loop = Loop(turn, seconds / rounds / (1 + lead), None, lead, shortest / 2)
+                counted = seconds / rounds / (1 + lead)
+                if period:  # a loop that ends by the clock would always hold too many rare costs, or too few
+                    loop = Loop(turn, 4 * counted, max(round(counted / turn.seconds), 1), lead)
+                else:
+                    loop = Loop(turn, max(counted - turn.seconds, counted / 100), None, lead, shortest / 2)
             laps[side] += sides.alone(side, loop)
     return laps
 
@@ -195,6 +203,8 @@ def _calls_in(seconds: float, paces: Sequence[Pace], habits: Habits) -> list[int
         max(pace.batch, 2 ** round(math.log2(max(seconds / own, 1))))
         for pace, own in zip(paces, habits.seconds, strict=True)
     ]
+    if any(pace.restarts for pace in paces):
+        return [min(calls)] * len(calls)
     return [
         calls[0] if 1 / _ALIKE < own / habits.seconds[0] < _ALIKE else count
         for count, own in zip(calls, habits.seconds, strict=True)

@@ -21,7 +21,7 @@ _BUSY = 0.25
 Measure = Literal["time", "cpu"]
 
 
-class Tally(NamedTuple):
+class SideCost(NamedTuple):
     """Holds the seconds of one side's mean call, divided by `per`."""
 
     cost: float
@@ -38,6 +38,8 @@ class Tally(NamedTuple):
     calls: int
     spikes: list[float]
     """The seconds by which single turns stood out from their neighbours."""
+    cold: float = 1
+    """What the first quarter of the calls cost, as a multiple of the last quarter."""
 
     @property
     def seconds(self) -> float:
@@ -50,15 +52,15 @@ class Trial(NamedTuple):
 
     method: PairingMethod
     paces: Sequence[Pace]
-    paired: Sequence[Tally]
-    alone: Sequence[Tally] | None = None
+    paired: Sequence[SideCost]
+    alone: Sequence[SideCost] | None = None
     """From the look at each side in a plain loop, if this trial had one."""
     weight: float = 1
     load: float = 0
     """The share of the machine's CPUs that other programs took meanwhile."""
 
 
-def tally(sides: Sequence[Sequence[Lap]], paces: Sequence[Pace]) -> list[Tally]:
+def tally(sides: Sequence[Sequence[Lap]], paces: Sequence[Pace]) -> list[SideCost]:
     """Add up each side's laps. The first side is the baseline."""
     counted = [[lap for lap in laps if lap.counts] for laps in sides]
     tallies = []
@@ -68,7 +70,7 @@ def tally(sides: Sequence[Sequence[Lap]], paces: Sequence[Pace]) -> list[Tally]:
         cost, cpu, helpers, lost, untimed = (math.fsum(column) / calls for column in columns)
         helpers, per = max(helpers, 0), pace.per
         tallies.append(
-            Tally(
+            SideCost(
                 cost=cost / per,
                 cpu=(cpu + helpers) / per,
                 helpers=helpers / per,
@@ -77,6 +79,7 @@ def tally(sides: Sequence[Sequence[Lap]], paces: Sequence[Pace]) -> list[Tally]:
                 spent=max(cost + untimed, 1e-12),
                 calls=calls,
                 spikes=_spikes(laps),
+                cold=_coldness(own),
             )
         )
     return tallies
@@ -114,7 +117,7 @@ def elapsed(trial: Trial, side: int, *, helped: bool = False) -> float:
     theirs, would favour the side with fewer threads. So where there are helpers, nothing is taken off.
     """
 
-    def time_of(own: Tally) -> float:
+    def time_of(own: SideCost) -> float:
         return own.cost + own.lost if helped else own.cost
 
     if trial.method != "together":
@@ -126,7 +129,7 @@ def elapsed(trial: Trial, side: int, *, helped: bool = False) -> float:
     return trial.paired[side].cpu
 
 
-def is_all_work(own: Tally) -> bool:
+def is_all_work(own: SideCost) -> bool:
     """Tell whether a side's time is one thread's work, with next to no waits and helpers."""
     waiting = own.cost - (own.cpu - own.helpers)
     return (waiting + own.helpers) * own.calls <= NOTABLE * max(own.cost * own.calls, NOTABLE * own.seconds)
@@ -183,12 +186,22 @@ def _typical_costs(sides: Sequence[Sequence[Lap]]) -> list[float | None]:
     return costs
 
 
+def _coldness(laps: Sequence[Lap]) -> float:
+    if (quarter := len(laps) // 4) < FEWEST_TURNS:
+        return 1
+    first, last = (median(lap.cost / lap.calls for lap in part) for part in (laps[:quarter], laps[-quarter:]))
+    return first / last if last > 0 else 1
+
+
 def _spikes(laps: Sequence[Lap]) -> list[float]:
-    """Find the turns that cost half as much again as both neighbours. A busy core lasts longer than that."""
-    spikes = []
-    for before, lap, after in zip(laps, laps[1:], laps[2:], strict=False):
-        if before.calls and after.calls and (lap.counts or not before.counts):  # a lead starts cold
-            usual = lap.calls * max(before.cost / before.calls, after.cost / after.calls)
+    """Find the turns that cost half as much again as their neighbours. A busy core lasts longer than that."""
+    laps, spikes = [lap for lap in laps if lap.calls], []
+    costs = [lap.cost / lap.calls for lap in laps]
+    for at, lap in enumerate(laps if len(laps) >= FEWEST_TURNS else ()):
+        if lap.cost > TURN_SECONDS and (at or lap.counts):  # a lead starts cold
+            usual = lap.calls * max(
+                costs[at - 1 if at else 2], costs[at + 1 if at + 1 < len(laps) else at - 2]
+            )
             if lap.cost - usual > max(usual / 2, TURN_SECONDS):
                 spikes.append(lap.cost - usual)
     return spikes

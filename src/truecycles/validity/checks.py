@@ -6,16 +6,16 @@ from truecycles.results.records import Caveat
 from truecycles.units import format_seconds
 from truecycles.validity.agreement import differ
 from truecycles.validity.first_call import recurs
-from truecycles.validity.observation import Observation
+from truecycles.validity.observation import Behaviour
 from truecycles.validity.sketches import BRIEF, FULL, is_empty, is_telling, sketch
 
-_Check = Callable[[Observation], str | None]
+_Check = Callable[[Behaviour], str | None]
 
 CHECKS: dict[str, tuple[_Check, str]] = {}
 """For each code, a function that gives the message if the warning applies, and the remedy."""
 
 
-def run_checks(seen: Observation) -> list[Caveat]:
+def run_checks(seen: Behaviour) -> list[Caveat]:
     found = ((code, check(seen), remedy) for code, (check, remedy) in CHECKS.items())
     return [Caveat(code, message, remedy) for code, message, remedy in found if message]
 
@@ -25,7 +25,7 @@ def _check(code: str, remedy: str) -> Callable[[_Check], None]:
 
 
 @_check("mutated-input", "Give each call its own input with `fresh=` (`--fresh`).")
-def _mutated_input(seen: Observation) -> str | None:
+def _mutated_input(seen: Behaviour) -> str | None:
     inputs, changed = seen.inputs, seen.result_changed
     rivals = [rival.inputs for rival in seen.rivals if rival is not seen]
     labels = inputs.mutated(rivals, same_result=is_telling(seen.first) and not changed)
@@ -47,7 +47,7 @@ def _mutated_input(seen: Observation) -> str | None:
     "To measure that work, undo it in the target (as with `cache_clear()`), use `fresh=`, "
     "or time a whole process with `truecycles run`.",
 )
-def _first_call(seen: Observation) -> str | None:
+def _first_call(seen: Behaviour) -> str | None:
     track, result, later = seen.track, seen.result, seen.later_seconds
     first = track.first_seconds - (result.samples.batch - 1) * later * track.exact
     if seen.first_call.only_hit_a_cache(later):
@@ -65,17 +65,17 @@ def _first_call(seen: Observation) -> str | None:
 
 
 @_check("unconsumed-generator", "Consume it in the target, for example with `list(...)` or `.collect()`.")
-def _unconsumed(seen: Observation) -> str | None:
+def _unconsumed(seen: Behaviour) -> str | None:
     return _only_created(seen.unconsumed, "consumes")
 
 
 @_check("unawaited", "Pass the coroutine function itself, or put `await` in the statement.")
-def _unawaited(seen: Observation) -> str | None:
+def _unawaited(seen: Behaviour) -> str | None:
     return _only_created(seen.pending, "awaits")
 
 
 @_check("not-waited", "Give `wait=` (`--wait`) code that returns once the work is done.")
-def _not_waited(seen: Observation) -> str | None:
+def _not_waited(seen: Behaviour) -> str | None:
     work = seen.track.target.unwaited
     return work and f"It leaves {work} that nothing waits for, so only queueing the work was measured."
 
@@ -88,7 +88,7 @@ RESULTS_DIFFER = Caveat(
 
 
 @_check(RESULTS_DIFFER.code, RESULTS_DIFFER.remedy)
-def _results_differ(seen: Observation) -> str | None:
+def _results_differ(seen: Behaviour) -> str | None:
     if not seen.compared or seen is seen.rivals[0]:
         return None
     pair = seen.rivals[0], seen

@@ -92,9 +92,7 @@ def recurs(first: float, result: Result, calls: int) -> bool:
     seconds = result.seconds
     if result.settings.rounds is not None or seconds.mean < _UNEVEN * seconds.median:
         return False
-    if seconds.mean > seconds.max:  # it fell in calls that count towards the mean but are not samples
-        return (seconds.mean - seconds.median) * result.settings.per * calls > first / 2
-    return max(result.samples.ticks) / result.machine.tick_hz > first / 2
+    return (seconds.mean - seconds.median) * result.settings.per * calls > first / 2
 
 
 def _kernel_work() -> tuple[int, int, float]:

@@ -8,21 +8,21 @@ from truecycles.results.records import Caveat, Result
 from truecycles.sampling.track import Track
 from truecycles.targets.inputs import Watched
 from truecycles.validity.checks import run_checks
-from truecycles.validity.observation import Observation
+from truecycles.validity.observation import Behaviour
 
 
 class Inspection:
     def __init__(self, cleanup: ExitStack, *, watches_inputs: bool = True) -> None:
         self.values: dict[Track, object] = {}
         """What each first call returned."""
-        self._observations: dict[Track, Observation] = {}
+        self._observations: dict[Track, Behaviour] = {}
         self._cleanup, self._watches_inputs = cleanup, watches_inputs
 
     @contextmanager
     def first_call(self, track: Track) -> Iterator[None]:
         """Encloses the call. Earlier targets may have run many times by now."""
         watched = track.target.watched() if self._watches_inputs else Watched()
-        seen = self._observations[track] = Observation(track, watched)
+        seen = self._observations[track] = Behaviour(track, watched)
         yield
         seen.after_first_call()
         self.values[track] = track.last_value

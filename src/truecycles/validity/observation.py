@@ -8,8 +8,8 @@ from typing import Any
 
 from truecycles.results.records import Result
 from truecycles.sampling.track import Track
-from truecycles.targets.peeking import type_name
 from truecycles.targets.inputs import Watched
+from truecycles.targets.peeking import type_name
 from truecycles.validity.agreement import differ
 from truecycles.validity.first_call import FirstCall, later_seconds
 from truecycles.validity.laziness import is_pending, is_unconsumed, with_items
@@ -22,7 +22,7 @@ _REPEATS, _CONVINCING_REPEATS = 100, 10
 _REPEAT_SECONDS = 0.01
 
 
-class Observation:
+class Behaviour:
     """Create it just before the first call."""
 
     def __init__(self, track: Track, watched: Watched) -> None:
@@ -43,7 +43,7 @@ class Observation:
         for name, value in self.track.target.leftovers().items():
             self._find_undone(value, f"gives `{name}` {{}}")
 
-    def after_run(self, result: Result, rivals: "list[Observation]", *, compared: bool) -> None:
+    def after_run(self, result: Result, rivals: "list[Behaviour]", *, compared: bool) -> None:
         """`rivals` are all the run's targets, the baseline first. Where `compared`, they do one job."""
         self.result, self.rivals, self.compared = result, rivals, compared
         self.later_seconds = later_seconds(result)

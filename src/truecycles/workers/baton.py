@@ -63,13 +63,12 @@ def with_baton(laps: Iterator[Lap], order: BatonOrder, cpu: int | None) -> list[
             stack.callback(os.close, pipes[mode])
         arrival = select.poll()
         arrival.register(pipes[os.O_RDONLY], select.POLLIN)
-        patience = min(order.patience, 1e6) * 1000
 
         def wait(*, passing: bool) -> bool:
             with waking_on(cpu), contextlib.suppress(BrokenPipeError):
                 if passing:
                     os.write(pipes[os.O_WRONLY], b".")
-                return bool(arrival.poll(patience) and os.read(pipes[os.O_RDONLY], 1))
+                return bool(arrival.poll(1000 * order.patience) and os.read(pipes[os.O_RDONLY], 1))
             return False
 
         if not order.leads:

@@ -45,7 +45,7 @@ class BatonOrder(Struct):
     """The seconds after which to stop waiting for a rival, so that only the rival counts as hung."""
 
 
-class Run(Struct, tag=True):
+class RunLoop(Struct, tag=True):
     """Asks for one loop of turns."""
 
     loop: Loop
@@ -57,7 +57,7 @@ class Run(Struct, tag=True):
 
 
 class Laps(Struct, tag=True):
-    """Answers a `Run`."""
+    """Answers a `RunLoop`."""
 
     laps: list[Lap]
 
@@ -131,7 +131,7 @@ class Ready(Struct, tag=True):
     """The worker has a target, and waits for an order."""
 
 
-TurnOrder = WarmUp | Run | Stop | BeginProfile | SampleGently | EndProfile | CountCalls
+TurnOrder = WarmUp | RunLoop | Stop | BeginProfile | SampleGently | EndProfile | CountCalls
 TurnReport = Ready | Pace | Laps | Profiling | OwnTimes | Countable
 
 

@@ -16,7 +16,7 @@ from truecycles.workers.protocol import (
     Pipes,
     Profiling,
     Ready,
-    Run,
+    RunLoop,
     SampleGently,
     Stop,
     WarmUp,
@@ -44,7 +44,7 @@ class Parent:
                 if isinstance(order, WarmUp):
                     move_to(order.cpu)
                     report = order.known or contender.warm_up(order.seconds)
-                elif isinstance(order, Run):
+                elif isinstance(order, RunLoop):
                     report = _run(contender, order)
                 elif isinstance(order, BeginProfile) and not contender.exact:  # which allows no more calls
                     from truecycles.analysis.profiler import profilers
@@ -60,7 +60,7 @@ class Parent:
                 order = self.ask(report)
 
 
-def _run(contender: Contender, order: Run) -> Laps:
+def _run(contender: Contender, order: RunLoop) -> Laps:
     move_to(order.cpu)
     # The holes that each side's past has left in malloc's heap would make twins differ by about 1%.
     _filling = order.baton and _core.fill_heap(False)

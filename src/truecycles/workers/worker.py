@@ -16,7 +16,7 @@ from truecycles.workers.protocol import (
     Ended,
     Failed,
     Pipes,
-    Run,
+    RunLoop,
     TurnReport,
     ending,
     last_output,
@@ -54,7 +54,7 @@ class Worker:
         self._watchdog.start()
 
     def send(self, message: Struct) -> None:
-        self._loop = message.loop.longest(self.timeout) if isinstance(message, Run) else 0
+        self._loop = message.loop.longest(self.timeout) if isinstance(message, RunLoop) else 0
         self.working = True
         self._pipes.send(message)
 

@@ -12,12 +12,6 @@ import pytest
 
 import truecycles as tc
 from truecycles.cli import main
-from truecycles.runners.compiled.layouts import across_layouts
-from truecycles.runners.session import Measured
-from truecycles.sampling.sampler import Sampled
-from truecycles.stats.ratios import Amounts, blocks
-from truecycles.stats.stopping import Schedule
-from truecycles.stats.verdicts import judge
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("cc") and sys.platform == "linux"), reason="needs a C compiler and Linux"
@@ -145,19 +139,6 @@ def test_four_layouts_cover_a_cache_line():
     tables = [subprocess.check_output(["nm", build.program(n)], text=True).splitlines() for n in range(4)]
     starts = [int(line[:16], 16) for table in tables for line in table if line.endswith("tc_bench_chain")]
     assert sorted(start % 64 for start in starts) == [0, 16, 32, 48]
-
-
-def test_luck_in_one_layout_widens_the_interval_and_gives_no_verdict(machine):
-    result = tc.bench(lambda: machine.spend(10_000), budget=0.01)
-
-    def run(layout, schedule, first):
-        costs = [1.3 if layout % 4 == unlucky else 1 for unlucky in (1, 0)]
-        return [Measured(result, None)] * 2, Sampled([Amounts.of_calls([cost] * 50) for cost in costs])
-
-    _, sampled = across_layouts(run, Schedule.for_rivals(1, 0.01), None)
-    ratio, verdict = judge(blocks(*sampled.series), 0.01)
-    assert (verdict, ratio.value) == ("inconclusive", pytest.approx(1))
-    assert ratio.high > 1.05
 
 
 def test_a_python_rival_takes_turns_with_a_block():

@@ -16,14 +16,14 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
 def scripted(monkeypatch, measured):
     """Each command is its CPU seconds, its seconds of waiting and its threads. Alone, its luck varies."""
     luck = itertools.cycle([1, 1.2, 1.2, 1, 1.1, 1.1])
-    monkeypatch.setattr("random.sample", lambda items, count: list(items))
+    monkeypatch.setattr("truecycles.trials.sides.shuffler.sample", lambda items, count: list(items))
 
     def outcome(command, speed):
         cpu, waits, threads = map(float, command.argv)
         return Outcome(0, cpu * speed / threads + waits, cpu * speed, 0, 2**30, 0, False)
 
     monkeypatch.setattr(Launcher, "run", lambda _, command, *a, **k: outcome(command, next(luck)))
-    monkeypatch.setattr(Launcher, "start", lambda _, command, *a, **k: lambda: outcome(command, 1.5))
+    monkeypatch.setattr(Launcher, "start", lambda _, command, *a, **k: lambda: outcome(command, 1.15))
     return lambda *commands: measured("--together", "-m", "21", "-M", "21", *commands)["changes"][0]
 
 
@@ -49,7 +49,7 @@ def test_the_commands_share_one_cpu_and_also_run_alone(measured):
     )
     first, second = (Path(name).read_text().split()[1::2] for name in "ab")
     assert first == second
-    assert (len(first), all(cpu.isdigit() for cpu in first[::2])) == (4, True)
+    assert (len(first), all(cpu.isdigit() for cpu in first[1::2])) == (4, True)
     assert (record["results"][0]["calls"], len(Path("p").read_text())) == (4, 6)
 
 

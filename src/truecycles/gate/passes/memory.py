@@ -19,7 +19,7 @@ class MemoryPass:
         self._threshold = request.threshold if request.memory is None else request.memory
         self._pairs: dict[str, list[list[MemorySample]]] = {
             name: []
-            for name, wanted in manager.ledger.wants_memory.items()
+            for name, wanted in manager.casebook.wants_memory.items()
             if (request.memory is not None if wanted is None else wanted)
             and manager.findings[name].verdict not in ("failed", "missing")
         }

@@ -15,10 +15,15 @@ from truecycles.gate.sides.binaries import is_machine_code
 from truecycles.workers.scratch import Scratch
 
 
-def renew_libraries(files: Iterable[str], scratch: Scratch) -> None:
-    """While no worker runs. A file outside `scratch` is the user's, and is left alone."""
+def own_libraries(files: Iterable[str], scratch: Scratch) -> list[Path]:
+    """Select the machine code in `scratch`. A file outside it is the user's, and is left alone."""
     own = {Path(file).resolve() for file in files if not file.endswith(".py")}
-    libraries = [file for file in own if file.is_relative_to(scratch.folder) and is_machine_code(file)]
+    return [file for file in own if file.is_relative_to(scratch.folder) and is_machine_code(file)]
+
+
+def renew_libraries(files: Iterable[str], scratch: Scratch) -> None:
+    """Replace each with a new copy. No worker may be running."""
+    libraries = own_libraries(files, scratch)
     random.Random().shuffle(libraries)  # a copy may get the pages that the one before it gave up
     for library in libraries:
         with contextlib.suppress(OSError):  # a benchmark may have made it, and removed it since

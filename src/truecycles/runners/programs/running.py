@@ -28,7 +28,7 @@ from truecycles.stats.simulated_change import with_simulated_changes
 from truecycles.trials.local import Sampled
 from truecycles.trials.loop import repeat_trial
 from truecycles.trials.pairing import Pairing
-from truecycles.trials.taking import Closeness, take_trial
+from truecycles.trials.taking import Closeness, Habits, take_trial
 from truecycles.trials.tallies import FEWEST_TURNS, in_blocks
 
 _ONE_RUN = 1e-9
@@ -103,7 +103,7 @@ def _take_rounds(tracks: Sequence[ProgramTrack], sides: ProgramSides, plan: Plan
         else:
             # The table's figures come from runs alone, so those are made more often than the pairing needs.
             for_table = plan.runs or len(tracks[0].runs) < FEWEST_TURNS + rounds // FEWEST_TURNS
-            own = pairing.plan()
+            own = pairing.plan()._replace(habits=Habits([1] * len(tracks)))  # at once, whatever they do
             pairing.add(take_trial(sides, paces, own._replace(look=_ONE_RUN) if for_table else own))
         rounds += 1
 

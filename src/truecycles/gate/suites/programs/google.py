@@ -18,7 +18,7 @@ from truecycles.results.records import Caveat, Result
 from truecycles.runners.programs.commands import Command
 from truecycles.runners.programs.launcher import CommandError, Launcher, Streams
 from truecycles.runners.programs.simulating import run_simulated
-from truecycles.sampling.laps import Pace, Turn
+from truecycles.sampling.laps import Lap, Pace, Turn
 
 _MOST_ITERATIONS = 10**9
 _OVERSHOOT = 1.4
@@ -95,7 +95,9 @@ class GoogleBenchmark(ProgramBenchmark):
                 spent = max(timed, reading.run.outcome.cost - start, 1e-9)
         mean = max(spent / reading.calls, seconds / _MOST_ITERATIONS)
         batch = reading.calls if self._fixed else min(math.ceil(_RUN_SECONDS / mean), _MOST_ITERATIONS)
-        return Pace(mean, batch=batch, queues=self._manual or self._threads > 1, elsewhere=True)
+        return Pace(
+            mean, batch=batch, queues=self._manual or self._threads > 1, elsewhere=True, restarts=True
+        )
 
     def read(self, calls: int, seconds: float) -> TimedPart:
         self.host.answer.write_bytes(b"")
@@ -112,6 +114,10 @@ class GoogleBenchmark(ProgramBenchmark):
             cost = cpu + max(min(elapsed - cpu, waits), 0)
             return TimedPart(run, calls, cost, cpu + helpers * min(elapsed / outcome.seconds, 1))
         return TimedPart(run, calls, elapsed * outcome.cost / outcome.seconds, cpu)
+
+    def take(self, turn: Turn) -> Lap:
+        lap = super().take(turn)
+        return replace(lap, lost=0) if self._manual else lap
 
     def result(self) -> Result:
         result = super().result()
