@@ -27,7 +27,7 @@ SLOW_SECTIONS = [
     "oracle",
     "oracle_peers",
     "oracle_gate",
-    "constants",
+    "promises",
     "intervals",
     "repeatable",
     "agreement",

@@ -3,11 +3,11 @@
 import math
 import random
 from collections.abc import Callable, Iterator
-from statistics import fmean, median
+from statistics import fmean
 
 from benchmarks.figures import Figure
 from truecycles.gate.evidence import GATE_RULE
-from truecycles.stats.decision import FEWEST_TO_BORROW, Company, Decision, decide
+from truecycles.stats.decision import Company, Decision, decide
 from truecycles.stats.ratios import Observation, spread_of
 
 THRESHOLD = 0.02
@@ -44,7 +44,7 @@ def gate(
     observed = [[pair(luck) for _ in range(GATE_RULE.fewest)] for pair in sources]
     if not company:
         spreads = [spread_of(own) or 0 for own in observed]
-        company = Company(len(sources), median(spreads) if len(sources) >= FEWEST_TO_BORROW else 0)
+        company = Company.of(len(sources), spreads)
     decided = []
     for pair, own in zip(sources, observed, strict=True):
         while wanted := GATE_RULE.wanted(

@@ -39,7 +39,6 @@ def test_the_tutorials_commands_give_what_it_says(tmp_path, monkeypatch, capfd):
             assert status == ("Regression:" in shown), output + error
             if entered := command.partition("&& cd ")[2]:
                 folder /= entered
-                (folder / "truecycles.toml").write_text("budget = 1")  # a busy machine would take far longer
             if shown:
                 assert without_figures(output).endswith(without_figures(shown.removeprefix("...")))
                 verdicts.append(output.splitlines()[-1].partition(":")[0])

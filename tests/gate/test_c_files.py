@@ -28,7 +28,7 @@ def gate(project, programs, capfd):
     project.commit()
 
     def run(*files):
-        options = ["--json", "--no-explain", "--threshold", "99%", "--budget", "1"]
+        options = ["--json", "--no-explain", "--threshold", "99%"]
         status = main(["gate", "HEAD", *options, "--", *files])
         out, err = capfd.readouterr()
         return status, json.loads(out) if out else err

@@ -38,10 +38,10 @@ def test_the_real_schedule_of_looks(repository, gate):
     repository.write("tests/test_speed.py", benchmarks)
     repository.write("src/library/__init__.py", work(100_000) + "NOISE = 0")
     repository.commit()
-    repository.write("src/library/__init__.py", SLOWER + "NOISE = 900")
+    repository.write("src/library/__init__.py", SLOWER + "NOISE = 1000")
     status, findings = gate("HEAD", "--jobs", "1")
     assert (status, verdicts(findings)) == (1, {"test_work": "regression", "test_noisy": "pass"})
-    assert [finding["pairs"] for finding in findings.values()] == [GATE_RULE.fewest, 6]
+    assert [finding["pairs"] for finding in findings.values()] == [GATE_RULE.fewest, 8]
 
 
 @pytest.mark.real_start

@@ -97,7 +97,7 @@ def test_each_benchmark_gets_its_own_verdict(programs, script, judge):
     programs.commit()
     manual = {"real_time": 14, "cpu_time": 500}
     script("new", **same, slower=timed(550), added=timed(500), off=skip, bad=error, m__manual_time=manual)
-    status, report = judge("--google-benchmark", "bench", "--threshold", "5%", "--budget", "100")
+    status, report = judge("--google-benchmark", "bench", "--threshold", "5%")
     found = by_name(report)
     assert (status, {name: finding["verdict"] for name, finding in found.items()}) == (
         1,

@@ -23,6 +23,7 @@ def test_work(benchmark):
 
     def work():
         library.work()
+        machine.spend(3e7)  # so long that the sides run at once
         if not threads and len(os.sched_getaffinity(0)) == 1:
             threads.append(threading.Thread(target=leave.wait, daemon=True))
             threads[0].start()

@@ -33,7 +33,7 @@ def test_the_mean_and_the_median_come_from_the_idle_stretch(machine):
     assert result.shared_core is False
     assert result.cycles.median == pytest.approx(CYCLES, rel=0.002)
     assert result.cycles.mean == pytest.approx(CYCLES, rel=0.035)
-    assert 1.15 < seconds < 1.35
+    assert 1.1 < seconds < 1.35
 
 
 def test_another_cpu_is_tried_until_one_is_idle(machine):

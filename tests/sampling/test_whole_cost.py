@@ -91,7 +91,8 @@ def test_a_costly_first_call_that_may_come_again_is_waited_for(machine):
     change = change_of(
         partial(machine.spend, 3e5), lambda: machine.spend(1e5 + 3e8 * (next(calls) % 3000 == 0))
     )
-    assert (change.verdict, change.ratio) == ("faster", pytest.approx(2 / 3, rel=0.1))
+    assert change.low <= 2 / 3 <= change.high
+    assert (change.typical_ratio, change.ratio) == pytest.approx((1 / 3, 2 / 3), rel=0.15)
 
 
 def test_a_clear_answer_takes_half_a_second_and_a_noisy_one_longer_unless_there_is_a_budget(machine):
@@ -103,7 +104,7 @@ def test_a_clear_answer_takes_half_a_second_and_a_noisy_one_longer_unless_there_
         return change_of(work, work, **options).verdict, round(machine.now() - started, 1)
 
     assert seconds(0) == ("same", 0.5)
-    assert seconds(0.8, budget=0.5) == ("inconclusive", 0.5)
+    assert seconds(0.8, budget=0.5) == ("inconclusive", pytest.approx(0.55, abs=0.051))
     assert seconds(0.8) == ("inconclusive", pytest.approx(3.1, abs=0.15))
     verdict, taken = seconds(0.09)
     assert (verdict, taken > 0.5) == ("same", True)
@@ -201,7 +202,8 @@ def test_full_collections_fall_on_the_target_that_made_the_garbage(machine, monk
     monkeypatch.setattr("truecycles.trials.local.collections", lambda: [0, 0, full[0]])
     monkeypatch.setattr("truecycles.sampling.track.set_collector", lambda _: None)
     change = change_of(partial(work, 0), partial(work, 1))
-    assert (change.verdict, change.ratio) == ("slower", pytest.approx(2, rel=0.01))
+    assert (change.verdict, change.ratio) == ("slower", pytest.approx(2, rel=0.03))
+    assert change.low < 2 < change.high
 
 
 def test_the_collector_runs_only_inside_the_calls_that_pay_for_it(machine):

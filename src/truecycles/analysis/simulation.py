@@ -11,6 +11,7 @@ from truecycles.analysis.callgrind import Callgrind, Dump, checksums
 from truecycles.errors import InputError
 from truecycles.results.records import Result
 from truecycles.results.simulation import SIMULATED, NativeCount, Simulation
+from truecycles.stats.figures import NEIGHBOURS_POWER
 from truecycles.stats.intervals import mean_shares, standard_error, student_t
 from truecycles.validity.simulated import check_simulated
 
@@ -26,8 +27,6 @@ _WANTED_ERROR = 0.001
 _MOST_STRETCHES = 24
 _MOST_ROUNDS = 8
 _MOST_FUNCTIONS = 300
-_FAR_SLOWER = 2.5
-"""A busy neighbour on the core does less than this to a sample."""
 _RARE_SHARE = 0.03
 
 
@@ -102,7 +101,7 @@ def rare_cost(timing: Result) -> tuple[float, int]:
     # The mean has every call, and a rare cost takes it far above the median.
     share = seconds.mean / seconds.median - 1 if seconds.median > 0 else 0
     excess = (seconds.max - seconds.median) * samples.batch
-    if seconds.max < _FAR_SLOWER * seconds.median or share < _RARE_SHARE:
+    if seconds.max < NEIGHBOURS_POWER * seconds.median or share < _RARE_SHARE:
         return 0, 0
     between = excess / (share * seconds.median)
     return (share, round(8 * between)) if 4 * between < timing.calls else (0, 0)

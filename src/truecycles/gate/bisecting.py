@@ -27,7 +27,8 @@ from truecycles.workers.scratch import Scratch
 
 _SIZED = 1 / 5
 """The whole change is measured to within this share of itself."""
-_CULPRITS_SHARE = 3 / 5
+_CULPRITS_SHARE = (1 + _SIZED) / 2
+"""A commit with this share has over half of the change, even if that was sized too small."""
 _TAIL = 1 / 8
 """Of a slowdown that is spread, this share may come before the candidates, and as much after them."""
 _FAR_SLOWER, _NO_SLOWER = Estimate(10, 10, 10), Estimate(0, 0, 0)

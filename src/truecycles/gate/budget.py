@@ -12,8 +12,6 @@ _LOOKS_SECONDS = 2.0
 """For each side of all the benchmarks together."""
 _LOOK_SECONDS = (0.02, 0.5)
 """The least and the most for each side of one benchmark."""
-_LONGEST_TRIAL_SECONDS = 2.0
-"""For each side, however rare its costs."""
 
 
 class Budget:
@@ -34,8 +32,8 @@ class Budget:
     def pairing(self, *, together: bool) -> Pairing:
         """Make one benchmark's pairing. The more benchmarks there are, the shorter is the look at each."""
         each, (least, most) = self.seconds / self._benchmarks, _LOOK_SECONDS
-        look = min(max(_LOOKS_SECONDS / self._benchmarks, least), most, each / 8)
-        longest = min(_LONGEST_TRIAL_SECONDS, each / 12)
+        look = min(max(_LOOKS_SECONDS / self._benchmarks, least), most, each / 12)
+        longest = min(4 * most, each / 12)  # however rare its costs
         return Pairing(seconds=look / 3, look=look, longest=longest, separate=True, together=together)
 
     @contextmanager

@@ -27,7 +27,7 @@ from truecycles.trials.pairing import Pairing
 from truecycles.trials.tallies import Trial, load_warning
 
 GATE_RULE = Rule(fewest=4, most=400)
-INSPECTED_PAIRS = 2
+INSPECTED_PAIRS = GATE_RULE.fewest // 2
 """The warnings come from the first of a benchmark's pairs, and the later ones save that time."""
 
 _PAIRS_FOR_EXTRAS = 24
@@ -194,6 +194,8 @@ class Evidence:
         finding = replace(self._undecided(), verdict=decision.verdict, improved=decision.improved)
         if not decision.ratio:
             finding = replace(finding, problem=_TOO_QUICK)
+        elif len(self.pairs) == 1:  # which gives no interval
+            finding = replace(finding, ratio=decision.ratio.value)
         else:
             typical = decision.ratio.typical if self.metric == "time" else None
             finding = replace(with_ratio(finding, *decision.ratio[:3]), typical_ratio=typical)

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from statistics import median
 
 from msgspec.structs import replace
 
@@ -21,13 +20,13 @@ from truecycles.gate.rounds import RoundRunner
 from truecycles.gate.sides.building import SideBuilder
 from truecycles.results.findings import Finding
 from truecycles.results.profiles import Profile
-from truecycles.stats.decision import FEWEST_TO_BORROW, Company
+from truecycles.stats.decision import Company
 from truecycles.stats.gating import cost_of
 from truecycles.trials.loop import Need, repeat_trials
 from truecycles.trials.remote import RemoteSides, conduct
 
-OUT_OF_TIME = "The budget ran out before it could be measured. Give a larger --budget, or use --shard."
-INTERRUPTED = "The gate was interrupted before it could be measured."
+OUT_OF_TIME = "The budget ran out before it had enough pairs. Give a larger --budget, or use --shard."
+INTERRUPTED = "The gate was interrupted before it had enough pairs."
 
 
 class Manager:
@@ -158,7 +157,7 @@ class Manager:
         spreads = [case.evidence.spread for case in self.cases.values() if case.evidence.spread is not None]
         shards = self._request.shard[1] if self._request.shard else 1  # a false alarm in any of them counts
         benchmarks = (len(self.cases) - len(self.casebook.unmeasured)) * shards
-        company = Company(benchmarks, median(spreads) if len(spreads) >= FEWEST_TO_BORROW else 0)
+        company = Company.of(benchmarks, spreads)
         for case in cases:
             case.outlook = case.evidence.outlook(company)
             if not case.outlook.wanted:

@@ -17,13 +17,11 @@ from truecycles.gate.sides.building import SideBuilder
 from truecycles.gate.sides.libraries import own_libraries, renew_libraries
 from truecycles.gate.sides.proof import Proof
 from truecycles.results.findings import Finding
+from truecycles.sampling.laps import MAX_KEPT_TURNS
 from truecycles.trials.remote import RemoteSides, conduct
 from truecycles.trials.taking import TrialPlan, take_trial
 from truecycles.trials.tallies import Trial
 from truecycles.workers.worker import Lost
-
-_SAVED_SAMPLES = 20_000
-"""From each pair of workers, over all its benchmarks."""
 
 
 class RoundRunner:
@@ -197,8 +195,8 @@ class RoundRunner:
         """Return how many samples to keep. Simulation looks for rare costs in the first pair's."""
         request = self._builder.request
         if request.counts_instructions and not case.evidence.pairs:
-            return _SAVED_SAMPLES
-        return max(_SAVED_SAMPLES // len(self._casebook.cases) * request.save, 1)
+            return MAX_KEPT_TURNS
+        return max(MAX_KEPT_TURNS // len(self._casebook.cases) * request.save, 1)
 
     def _show_progress(self, case: Case) -> None:
         casebook, fewest = self._casebook, case.evidence.rule.fewest

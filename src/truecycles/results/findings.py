@@ -24,6 +24,11 @@ GateVerdict = Literal["regression", "pass", "inconclusive", "missing", "failed",
 Metric = Literal["time", "cycles", "instructions"]
 MemoryFigure = Literal["peak", "retained"]
 
+MOST_NAMED = 5
+"""A finding names this many of the lines, modules or functions that changed."""
+SMALLEST_NAMED = 0.05
+"""It leaves out those with less than this share of the change."""
+_WORST_FIRST = ("failed", "regression", "missing", "inconclusive", "pass")
 _ORDER = ("regression", "improved", "failed", "missing", "inconclusive", "new", "pass")
 
 
@@ -136,6 +141,11 @@ class Finding(Struct, frozen=True, kw_only=True):
         """The first calls if they have regressed by more than the later ones, or else the finding itself."""
         first = self.first_call
         return first if first and first.verdict == "regression" and first.ratio > (self.ratio or 0) else self
+
+
+def worse(one: GateVerdict, other: GateVerdict) -> GateVerdict:
+    """Return the verdict of a benchmark that has both of these."""
+    return min(one, other, key=_WORST_FIRST.index)
 
 
 def importance(finding: Finding) -> tuple[int, float]:

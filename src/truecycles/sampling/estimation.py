@@ -1,6 +1,7 @@
 """Estimated cycles: time on the CPU, times the clock that the probes beside the sample saw."""
 
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import median
@@ -12,7 +13,6 @@ from truecycles.stats.intervals import quantile
 
 STEADY = 0.01
 """How far the chains beside a sample may disagree, for its clock to count as read well."""
-_NEIGHBOURS = 6
 _NEARBY_SECONDS = 2e-3
 _LARGEST_DILATION = 1.1
 _COARSE_CLOCK_NEEDS_SECONDS = 0.06
@@ -35,11 +35,11 @@ def assess(readings: Sequence[Reading], empties: Sequence[Reading], instrument: 
     best = [max(four) for four in rates]
     on_cpu = _on_cpu_ticks(readings, empties, instrument)
     reach = _NEARBY_SECONDS * instrument.tick_hz
-    disturbance = []
+    disturbance, starts = [], [reading.start for reading in readings]
     for index, reading in enumerate(readings):
-        around = range(max(0, index - _NEIGHBOURS), min(len(readings), index + _NEIGHBOURS + 1))
         # A sibling can slow both kinds of chain alike; only the neighbours show that.
-        top = max(best[other] for other in around if abs(readings[other].start - reading.start) <= reach)
+        first, last = bisect_left(starts, reading.start - reach), bisect_right(starts, reading.start + reach)
+        top = max([best[index], *best[first:last]])
         slowest = min(rates[index])
         if reading.ticks < 0 or not slowest:
             disturbance.append(math.inf)

@@ -10,7 +10,6 @@ from truecycles.sampling.selection import choose_rounds, idle_limit, is_idle
 from truecycles.sampling.track import Track
 
 LONGEST_WAIT_SECONDS = 2.0
-_LOOK_SECONDS = 0.05
 _MOST_VAIN_WAITS = 3
 
 
@@ -27,15 +26,16 @@ class IdleWait:
         if self._instrument.now() < self._next_look:
             return True
         self._ordinary = self._ordinary or elapsed
+        pause = self._ordinary / 5  # judging all the samples again takes time
         siblings = [sample.sibling for sample in self._track.samples]
         rounds, limit = choose_rounds([siblings]), idle_limit(siblings) or 0
         idle = [is_idle(each, limit) for each in siblings]
         wanted = rounds.shared or (rounds.idle and fmean(idle) * elapsed < 0.8 * self._ordinary)
         may_wait = IdleWait.vain_waits < _MOST_VAIN_WAITS and self._ordinary < LONGEST_WAIT_SECONDS / 4
         if wanted and may_wait and elapsed < LONGEST_WAIT_SECONDS:
-            if fmean(idle[-1 - int(len(idle) * _LOOK_SECONDS / elapsed) :]) < 0.5:
+            if fmean(idle[-1 - int(len(idle) * pause / elapsed) :]) < 0.5:
                 self._instrument.try_another_cpu()
-            self._next_look = self._instrument.now() + _LOOK_SECONDS
+            self._next_look = self._instrument.now() + pause
             return True
         IdleWait.vain_waits = IdleWait.vain_waits + may_wait if rounds.shared else 0
         return False

@@ -8,6 +8,10 @@ from msgspec import Struct
 TURN_SECONDS = 200e-6
 """A turn is this short so that rivals meet the same noise, and most batches miss every interrupt."""
 MAX_KEPT_TURNS = 8192
+NOTABLE = 0.01
+"""Waits, helpers and rare costs matter once they take this share of the time."""
+COST_TOLERANCE = 0.15
+"""Two readings of one target's cost that are further apart than this show a real change."""
 
 
 class Pace(Struct, tag=True):

@@ -7,13 +7,11 @@ from statistics import harmonic_mean, median
 
 from truecycles.sampling.estimation import Conditions, cpu_clock_is_coarse
 from truecycles.sampling.instrument import Instrument
+from truecycles.sampling.laps import NOTABLE
 from truecycles.sampling.samples import Sample
 from truecycles.stats.intervals import Estimate, mean_interval
 
 Column = list[float | None]
-
-_OTHERS_NOISE = 0.01
-"""Reading two CPU clocks leaves less than this share of the time unexplained."""
 
 
 class Means:
@@ -64,7 +62,7 @@ class Means:
     def with_others(self, own: Column) -> Column | None:
         """Other threads are always estimated, at the calling thread's clock. None if they did no work."""
         timed = sum(sample.work.ticks * sample.totals.calls / sample.calls for sample in self._samples)
-        if sum(totals.others for totals in self._totals) <= _OTHERS_NOISE * timed:
+        if sum(totals.others for totals in self._totals) <= NOTABLE * timed:
             return None
         rows = zip(own, self._totals, self._cycles_per_tick, strict=True)
         return [None if value is None else value + totals.others * rate for value, totals, rate in rows]

@@ -8,18 +8,10 @@ from truecycles.counters.clock.probe import limit_is_measured, shared_wide_cycle
 from truecycles.cpu import identify
 from truecycles.sampling.estimation import STEADY
 from truecycles.sampling.samples import Sibling
-from truecycles.stats.intervals import split
+from truecycles.stats.intervals import BLOCKS, ENOUGH, split
 
-NEIGHBOURS_POWER = 3
-"""A neighbour on the core slows a call by less than this factor."""
 _QUIET = 0.002
 """A sample is undisturbed when all four of its chains ran this close to the best nearby."""
-_FEWEST_KEPT = 30
-_SMALLEST_SHARE_KEPT = 0.05
-_PARTS = 20
-_FEWEST_IDLE = 12
-_ENOUGH_IDLE = 60
-"""Fewer rounds give the figures only if they are half of all."""
 _HARDLY_SHARED = 0.03
 _ABOVE_IDLE = 1.07
 """The measured limits of Ice Lake and Zen 3 lie 4% to 7% above their idle levels."""
@@ -48,7 +40,7 @@ def choose_rounds(targets: Sequence[Sequence[Sibling]]) -> Rounds:
         calm[at] and calm[at + 2] and all(is_idle(each, limit) for each in own)
         for at, own in enumerate(rounds)
     ]
-    enough = sum(idle) >= min(_ENOUGH_IDLE, max(_FEWEST_IDLE, len(idle) / 2))
+    enough = sum(idle) >= min(2 * ENOUGH, max(BLOCKS, len(idle) / 2))
     return Rounds(idle, alone) if enough else Rounds(None, True)
 
 
@@ -64,9 +56,9 @@ def idle_limit(siblings: Sequence[Sibling]) -> float | None:
     """
     processor, steady = identify(), [each.wide for each in siblings if each.steady and each.wide > 0]
     limit = shared_wide_cycles(processor)
-    if limit_is_measured(processor) or len(processor.core_types) > 1 or len(steady) < _FEWEST_IDLE:
+    if limit_is_measured(processor) or len(processor.core_types) > 1 or len(steady) < BLOCKS:
         return limit
-    return min(limit or math.inf, _ABOVE_IDLE * sorted(steady)[_FEWEST_IDLE - 1])
+    return min(limit or math.inf, _ABOVE_IDLE * sorted(steady)[BLOCKS - 1])
 
 
 def quietest(disturbance: Sequence[float], rounds: Sequence[bool] | None) -> list[bool]:
@@ -75,13 +67,13 @@ def quietest(disturbance: Sequence[float], rounds: Sequence[bool] | None) -> lis
         own = [amount if idle else math.inf for amount, idle in zip(disturbance, rounds, strict=True)]
         disturbance = own if any(map(math.isfinite, own)) else disturbance
     usable = sorted(filter(math.isfinite, disturbance)) or [math.inf]
-    fewest = min(len(usable), max(_FEWEST_KEPT, round(_SMALLEST_SHARE_KEPT * len(usable))))
+    fewest = min(len(usable), max(ENOUGH, len(usable) // (2 * BLOCKS)))
     limit = max(_QUIET, usable[fewest - 1])
-    if limit > STEADY or len(usable) < _FEWEST_KEPT * 2:
+    if limit > STEADY or len(usable) < ENOUGH * 2:
         return [amount <= limit for amount in disturbance]
     # Quiet moments come in clusters, which would stand for only a few of the layouts that the code had.
     share, kept = sum(amount <= limit for amount in usable) / len(usable), []
-    for part in split(disturbance, _PARTS):
+    for part in split(disturbance, 2 * BLOCKS):
         ranked = sorted((amount, at) for at, amount in enumerate(part) if math.isfinite(amount))
         chosen = {at for _, at in ranked[: math.ceil(share * len(ranked))]}
         kept += [at in chosen for at in range(len(part))]

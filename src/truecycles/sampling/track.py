@@ -16,14 +16,13 @@ from truecycles.sampling.estimation import sibling_beside
 from truecycles.sampling.garbage import set_collector
 from truecycles.sampling.heap import stir_heap
 from truecycles.sampling.instrument import Instrument, Reading, cost_of, is_helped
-from truecycles.sampling.laps import TURN_SECONDS, Lap, Pace, Thinned, Turn, Use
+from truecycles.sampling.laps import COST_TOLERANCE, TURN_SECONDS, Lap, Pace, Thinned, Turn, Use
 from truecycles.sampling.samples import Sample, Totals
+from truecycles.stats.figures import NEIGHBOURS_POWER
 from truecycles.stats.floors import floor_beside
 from truecycles.targets.base import Call, Target
 
 _TIMER_STEPS_PER_BATCH = 2000
-_STILL_WARMING = 0.8
-"""A warm-up goes on while each batch takes less than this share of the quickest so far."""
 _SPECIALISED_CALLS = 8
 """CPython specialises a function's bytecode within this many calls."""
 _COMPILED_CALLS, _COMPILING_SECONDS = 8400, 0.03
@@ -68,7 +67,7 @@ class Track:
         """For the input of one call."""
         self._around_first, self._keep_last, self._paced = around_first, keep_last, paced
         self._call_ticks = math.inf
-        """Of the quickest calls in the warm-up."""
+        """Of the quickest calls in the warm-up, unless far quicker ones have come since."""
         self._empties: dict[int, deque[Reading]] = defaultdict(partial(deque, maxlen=5))
         """The latest readings of the empty loop, by the size of the batch."""
         self.forget()
@@ -182,7 +181,7 @@ class Track:
             self.warm_up_batches.append((batch, reading))
             cost = cost_of(reading, instrument)
             call_ticks = max(cost - fixed, cost / 10, 1) / batch
-            improving = call_ticks < _STILL_WARMING * self._call_ticks
+            improving = call_ticks < (1 - COST_TOLERANCE) * self._call_ticks
             self._call_ticks = min(self._call_ticks, call_ticks)
             size = options.batch or min(round(wanted / self._call_ticks) or 1, self._largest_batch())
             specialising = self.calls <= _SPECIALISED_CALLS < too_slow / self._call_ticks
@@ -236,6 +235,7 @@ class Track:
             untimed=totals.calls * self.making_seconds + loop * batches / tick_hz,
             counts=turn.use is not Use.NOTHING,
         )
+        self._call_ticks = min(self._call_ticks, NEIGHBOURS_POWER * max(whole.ticks, 1) / totals.calls)
         if lap.counts:
             if self._unsampled:
                 totals.add(self._unsampled)

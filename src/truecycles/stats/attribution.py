@@ -18,11 +18,11 @@ from truecycles.results.profiles import (
 )
 from truecycles.stats.causes import find_cause, total_shares
 from truecycles.stats.decision import MISS
-from truecycles.stats.intervals import split
+from truecycles.stats.intervals import BLOCKS, split
 from truecycles.stats.matching import match_places
 from truecycles.stats.ratios import Observation, difference
 
-STRETCHES = 40
+STRETCHES = BLOCKS * 4
 """More than a timing has, since an interval that allows for many functions needs the degrees of freedom."""
 LAYOUT_LUCK = 0.02
 """By this share of its own time, an unchanged function's cost may differ with where its code and data lie."""

@@ -15,6 +15,7 @@ from truecycles.results.provenance import FROM_GOOGLE
 from truecycles.results.records import Caveat, Record, Result, Stat, Verdict
 from truecycles.results.simulation import SimulatedChange, Simulation
 from truecycles.stats.decision import verdict
+from truecycles.stats.figures import ALIKE, NEIGHBOURS_POWER
 from truecycles.stats.floors import floor_seconds
 from truecycles.stats.intervals import Estimate, spread_interval
 from truecycles.stats.pooling import pool_results
@@ -31,11 +32,9 @@ ASSUMED_DRIFT = 0.05
 """The allowance for what changed between two runs, which each run's processes all share."""
 
 # How far a busy SMT sibling can move the ratio of time on the CPU.
-_ONE_SHARED = 2.5
 _BOTH_SHARED = 1.6
 _MAYBE_SHARED = 2.0
 
-_CLOCK_TOLERANCE = 0.02
 _TINY = 1e-30
 
 _SETTINGS: dict[str, Callable[[Result], object]] = {
@@ -191,9 +190,9 @@ def _disturbance(result: Result) -> float:
     """How much dearer all the samples were than the undisturbed ones, which `shared_core` is about."""
     factors = []
     for part in result.parts or [result]:
-        most = max(_ONE_SHARED * part.seconds.median, _TINY)
+        most = max(NEIGHBOURS_POWER * part.seconds.median, _TINY)
         every, kept = ([min(s, most) for s in c] for c in (part.samples.seconds, part.samples.kept_seconds))
-        factors.append(min(fmean(every) / max(fmean(kept), _TINY), _ONE_SHARED))
+        factors.append(min(fmean(every) / max(fmean(kept), _TINY), NEIGHBOURS_POWER))
     return fmean(factors)
 
 
@@ -216,7 +215,7 @@ def _sibling_allowance(before: Result, after: Result) -> tuple[float, float]:
 
 def _sibling_excess(result: Result) -> float:
     if result.shared_core is not None:
-        return _ONE_SHARED if result.shared_core else 1
+        return NEIGHBOURS_POWER if result.shared_core else 1
     hardware = hardware_of(result.machine)  # in an x86 guest, the sibling may be another tenant's
     guest = hardware.hypervisor and hardware.architecture == "x86_64"
     return _MAYBE_SHARED if guest or FROM_GOOGLE in result.extra else 1
@@ -251,7 +250,7 @@ def _differences(matches: Sequence[Match]) -> Iterator[Caveat]:
         )
     for each in matches:
         before, after = each.before.hz, each.after.hz
-        if before and after and abs(after - before) > _CLOCK_TOLERANCE * before:
+        if before and after and abs(after - before) > ALIKE * before:
             message = f"The core clock differs: {format_hz(before)} against {format_hz(after)}."
             yield Caveat("clock-differs", message, "The ranges allow for that; look at the cycles too.")
             return

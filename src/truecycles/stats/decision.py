@@ -11,20 +11,16 @@ import math
 from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
-from statistics import fmean
+from statistics import fmean, median
 from typing import Literal, NamedTuple
 
 from truecycles.results.records import Change, Verdict
-from truecycles.stats.ratios import Observation, Ratio, difference, estimate_ratio
+from truecycles.stats.ratios import BORROWED_DEGREES, Observation, Ratio, difference, estimate_ratio
 
 Outcome = Literal["regression", "pass", "inconclusive"]
 
 MISS = 0.025
 """The chance that the truth lies beyond one end of an interval, over all the looks."""
-_FALSE_ALARM = 0.05 / 3
-"""Time, first calls and memory each get a third of the chance of a false alarm."""
-FEWEST_TO_BORROW = 8
-"""A suite's usual spread is known from this many benchmarks."""
 _GROWTH = 1.3
 """Each look has about this many times as many observations as the one before."""
 
@@ -126,6 +122,11 @@ class Company(NamedTuple):
     usual_spread: float = 0
     """The standard deviation of one observation in the median benchmark, or 0 if that is not known."""
 
+    @classmethod
+    def of(cls, benchmarks: int, spreads: Sequence[float]) -> "Company":
+        """Describe a suite from the spreads so far. A few benchmarks don't show what is usual."""
+        return cls(benchmarks, median(spreads) if len(spreads) >= 2 * BORROWED_DEGREES else 0)
+
 
 class Decision(NamedTuple):
     """Says on which side of a threshold a benchmark lies."""
@@ -142,7 +143,8 @@ class Decision(NamedTuple):
 
 def alarm_chance(rule: Rule, count: int, benchmarks: int) -> float:
     """Return the part of the chance of a false alarm that one look at one benchmark may have."""
-    return _FALSE_ALARM * rule.chance(count) / MISS / benchmarks
+    # The whole chance is twice `MISS`, and time, first calls and memory each get a third of it.
+    return 2 * rule.chance(count) / 3 / benchmarks
 
 
 def decide(

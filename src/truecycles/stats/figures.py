@@ -11,13 +11,15 @@ from msgspec.structs import replace
 from truecycles.results.records import Result, Stat
 from truecycles.stats.ratios import Ratio
 
+NEIGHBOURS_POWER = 2.5
+"""A busy neighbour on the core slows a call by up to this factor."""
 _BETWEEN_PROCESSES = 0.04
 """Another process has other addresses and another hash seed."""
 _BETWEEN_NEIGHBOURS = (0.5, 0.35)
 """How far down and up a figure from a shared core may move."""
 _SHARE_OF_CHANGE = 0.2
 """Both move a ratio as far as its sides are unlike, which the size of the change stands for."""
-_ALIKE = 0.03
+ALIKE = 0.03
 """Shares of the time, or counted clocks, that are this close count as one."""
 
 
@@ -62,8 +64,8 @@ def at_ratio(baseline: Result, candidate: Result, ratio: float | None) -> Result
     if baseline.cycles and candidate.cycles and baseline.cycles.mean and candidate.cycles.mean:
         same = baseline.cycles.mean * ratio / candidate.cycles.mean
         before, after = baseline.on_cpu or 0, candidate.on_cpu or 0
-        one_clock = candidate.cycle_source == "estimated" or abs(same / in_time - 1) < _ALIKE
-        in_cycles = same if one_clock and abs(before - after) < _ALIKE * before else in_time
+        one_clock = candidate.cycle_source == "estimated" or abs(same / in_time - 1) < ALIKE
+        in_cycles = same if one_clock and abs(before - after) < ALIKE * before else in_time
     scaled = replace(
         candidate,
         seconds=_scaled(candidate.seconds, in_time),

@@ -5,12 +5,8 @@ from collections.abc import Sequence
 from statistics import median
 from typing import NamedTuple
 
-from truecycles.results.findings import ImportChange
+from truecycles.results.findings import MOST_NAMED, SMALLEST_NAMED, ImportChange
 from truecycles.stats.intervals import median_interval
-
-_SMALLEST_SHARE = 0.1
-"""Of the slowdown."""
-_MOST_NAMED = 6
 
 
 class ModuleTime(NamedTuple):
@@ -37,12 +33,12 @@ def dearer_modules(pairs: Sequence[Sequence[Sequence[ModuleTime]]], ratio: float
         old, new = ({each.name: each.seconds for each in run} for run in pair)
         # The two runs met different noise, which the modules that they share show.
         shared = [new[name] / seconds for name, seconds in old.items() if seconds and new.get(name)]
-        speed = median(shared) if len(shared) > _MOST_NAMED else 1
+        speed = median(shared) if len(shared) > MOST_NAMED else 1
         wholes.append(sum(old.values()))
         for name, seconds in new.items():
             times[blamed(name)][number][0] += old.get(name, 0)
             times[blamed(name)][number][1] += seconds / speed
-    least, changes = _SMALLEST_SHARE * (ratio - 1) * median(wholes), []
+    least, changes = SMALLEST_NAMED * (ratio - 1) * median(wholes), []
     for name, own in times.items():
         growth, low, _ = median_interval([after - before for before, after in own], 0.99)
         if growth > least and (low > 0 or name not in known):
@@ -50,4 +46,4 @@ def dearer_modules(pairs: Sequence[Sequence[Sequence[ModuleTime]]], ratio: float
             changes.append(
                 ImportChange(name, importers.get(name), name not in known, before, before + growth)
             )
-    return sorted(changes, key=lambda change: change.before - change.after)[:_MOST_NAMED]
+    return sorted(changes, key=lambda change: change.before - change.after)[:MOST_NAMED]

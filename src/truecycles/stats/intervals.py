@@ -13,6 +13,10 @@ T = TypeVar("T")
 
 BLOCKS = 10
 """A run is cut into this many stretches, and each counts as one observation."""
+FEWEST = 3
+"""It takes this many values for a median to differ from the mean, and so to withstand an odd one."""
+ENOUGH = FEWEST * BLOCKS
+"""With this many values, each stretch has a median of its own."""
 
 
 class Estimate(NamedTuple):
@@ -61,7 +65,7 @@ def median_interval(values: Sequence[float], confidence: float = 0.95) -> Estima
     middle = median(values)
     if len(values) < 2:
         return Estimate(middle, middle, middle)
-    if len(values) >= 3 * BLOCKS:
+    if len(values) >= ENOUGH:
         return spread_interval(middle, [median(block) for block in split(values, BLOCKS)], confidence)
     rank = sign_test_rank(len(values), confidence)
     if rank:
@@ -89,7 +93,7 @@ def process_interval(centre: float, observations: Sequence[float]) -> Estimate:
 
 def blocks_of(values: Sequence[T]) -> list[Sequence[T]]:
     """Stretches that count as independent. Few values come from long turns, and each stands alone."""
-    return split(values, BLOCKS if len(values) >= 3 * BLOCKS else len(values))
+    return split(values, BLOCKS if len(values) >= ENOUGH else len(values))
 
 
 def split(values: Sequence[T], parts: int) -> list[Sequence[T]]:

@@ -7,12 +7,15 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from truecycles.results.findings import (
+    MOST_NAMED,
+    SMALLEST_NAMED,
     Allocator,
     Finding,
     GateVerdict,
     GrownLine,
     MemoryFigure,
     MemoryFinding,
+    worse,
 )
 from truecycles.results.records import MemoryUse
 from truecycles.stats.decision import Company, Rule, alarm_chance, decide
@@ -22,9 +25,6 @@ from truecycles.stats.ratios import Observation
 MEMORY_RULE = Rule(fewest=4, most=12)
 _PEAK_GRAIN, _RETAINED_GRAIN = 256, 16
 """Bytes that can come and go with the interpreter's free lists, and with a list's spare room."""
-_MOST_LINES = 5
-_SMALLEST_SHARE = 0.05
-_WORST_FIRST: tuple[GateVerdict, ...] = ("failed", "regression", "missing", "inconclusive", "pass")
 
 
 class MemorySample(NamedTuple):
@@ -71,7 +71,7 @@ def with_growth(finding: Finding, memory: MemoryFinding) -> Finding:
 
 
 def worsened(finding: Finding, verdict: GateVerdict, problem: str | None = None) -> Finding:
-    verdict = min(finding.verdict, verdict, key=_WORST_FIRST.index)
+    verdict = worse(finding.verdict, verdict)
     improved = finding.improved and verdict == "pass"
     return replace(finding, verdict=verdict, improved=improved, problem=problem or finding.problem)
 
@@ -85,10 +85,10 @@ def _grown_lines(
         for line in lines:
             sizes[line.file, line.function, line.text] += getattr(line, field)
             functions[line.file, line.function] += sign * getattr(line, field)
-    least = _SMALLEST_SHARE * max(functions.values(), default=0)
+    least = SMALLEST_NAMED * max(functions.values(), default=0)
     numbers = {(line.file, line.function, line.text): line.line for line in reversed(after)}
     grown = [key for key, growth in (new - old).most_common() if min(growth, functions[key[:2]]) > least]
     return [
         GrownLine(field, key[0], numbers[key], key[1], key[2], old[key], new[key])
-        for key in grown[:_MOST_LINES]
+        for key in grown[:MOST_NAMED]
     ]

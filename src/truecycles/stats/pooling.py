@@ -9,10 +9,8 @@ from msgspec.structs import asdict, replace
 
 from truecycles.results.records import Result, Samples, Stat
 from truecycles.stats.figures import with_allowance
-from truecycles.stats.intervals import process_interval
+from truecycles.stats.intervals import FEWEST, process_interval
 from truecycles.stats.memory_change import pool_memory
-
-_FEWEST_IDLE = 3
 
 
 def pool_results(parts: Sequence[Result], kept: Sequence[bool] | None = None) -> Result:
@@ -54,7 +52,7 @@ def pool_results(parts: Sequence[Result], kept: Sequence[bool] | None = None) ->
 def idle_trials(sides: Sequence[Sequence[Result]]) -> list[bool]:
     """The trials in which every side had its core alone, or all of them if those are too few."""
     idle = [not any(part.shared_core for part in trial) for trial in zip(*sides, strict=True)]
-    return idle if sum(idle) >= _FEWEST_IDLE else [True] * len(idle)
+    return idle if sum(idle) >= FEWEST else [True] * len(idle)
 
 
 def pool_sides(sides: Sequence[Sequence[Result]]) -> list[Result]:

@@ -15,7 +15,7 @@ _ODD_SHARE = 0.2
 """This share of the observations, at each end, may come from odd processes."""
 _FAR_OUT = 3
 """An odd process is at least this many median deviations from the rest."""
-_BORROWED_DEGREES = 4
+BORROWED_DEGREES = 4
 """The spread that is usual in a suite is worth this many more observations."""
 _MOST_HIDDEN = 0.02
 """The typical ratio is given as the estimate only if it is this close to the ratio of totals."""
@@ -117,7 +117,7 @@ def _half_width(error: float, degrees: int, chance: float, usual_error: float) -
     own = student_t(1 - 2 * chance, degrees) * max(error, usual_error / 2)
     if not 0 < error < 1.5 * usual_error:
         return own
-    return min(own, student_t(1 - 2 * chance, degrees + _BORROWED_DEGREES) * max(error, usual_error))
+    return min(own, student_t(1 - 2 * chance, degrees + BORROWED_DEGREES) * max(error, usual_error))
 
 
 def _pulls(observed: Sequence[Observation], usual_spread: float) -> list[float]:

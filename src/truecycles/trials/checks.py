@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from statistics import fmean, median, stdev
 from typing import Literal
 
-from truecycles.sampling.selection import NEIGHBOURS_POWER
-from truecycles.stats.intervals import student_t
-from truecycles.trials.tallies import NOTABLE, SideCost, Trial
+from truecycles.sampling.laps import COST_TOLERANCE, NOTABLE
+from truecycles.stats.figures import NEIGHBOURS_POWER
+from truecycles.stats.intervals import FEWEST, student_t
+from truecycles.trials.tallies import SideCost, Trial
 
-FEWEST_LOOKS = 3
-"""It takes this many to tell a distortion from the noise of plain loops."""
-COST_TOLERANCE, _RATIO_TOLERANCE = 0.15, 0.06
-"""Pairing may move one side's cost by the first share, and the ratio of two sides by the second."""
+_RATIO_TOLERANCE = 0.06
+"""Pairing may move the ratio of two sides by this share."""
 
 Agreement = Literal["agrees", "unsure", "contradicts"]
 
@@ -45,12 +44,12 @@ def seconds_watched(trials: Sequence[Trial]) -> float:
     return sum(own.seconds for trial in trials for own in _tallies(trial, 0))
 
 
-def unmet_costs(trials: Sequence[Trial], candidate: int, baseline: int) -> float:
-    """Return the logarithm of what the ratio may lack, for spikes that the looks met and the pairs did not."""
+def unmet_costs(trials: Sequence[Trial], counted: Sequence[Trial], candidate: int, baseline: int) -> float:
+    """Return the log of what the ratio may lack, for spikes that the `counted` pairs did not meet."""
     unmet = []
     for side in candidate, baseline:
         everywhere = _added([own for trial in trials for own in _tallies(trial, side)])
-        unmet.append(max(math.log1p(everywhere) - math.log1p(_added([t.paired[side] for t in trials])), 0))
+        unmet.append(max(math.log1p(everywhere) - math.log1p(_added([t.paired[side] for t in counted])), 0))
     return unmet[0] - unmet[1] if abs(unmet[0] - unmet[1]) > NOTABLE else 0
 
 
@@ -88,7 +87,7 @@ def unexplained_gap(trials: Sequence[Trial], candidate: int, baseline: int) -> f
 def _agreement_of(gaps: Sequence[float], tolerance: float, tests: int) -> Agreement:
     if not gaps or abs(median(gaps)) <= tolerance:
         return "agrees"
-    if len(gaps) < FEWEST_LOOKS:
+    if len(gaps) < FEWEST:
         return "unsure"
     gap, error = abs(fmean(gaps)), stdev(gaps) / math.sqrt(len(gaps))
     if gap > error * student_t(1 - 0.05 / tests, len(gaps) - 1):
@@ -114,7 +113,7 @@ def _gap(trial: Trial, side: int) -> float:
     assert trial.alone
     both = trial.paired[side], trial.alone[side]
     # Where a cost that came only once or twice fell is luck, and says nothing about the pairing.
-    lucky = max(len(own.spikes) for own in both) < FEWEST_LOOKS
+    lucky = max(len(own.spikes) for own in both) < FEWEST
     paired, alone = (
         (own.cpu if trial.method == "together" else own.cost)
         * (max(1 - sum(own.spikes) / own.seconds, 0) if lucky else 1)

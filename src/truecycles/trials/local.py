@@ -1,7 +1,6 @@
 """The trials of targets that this process calls or drives, from the end of their warm-up to the last one."""
 
 import contextlib
-import math
 from collections.abc import Callable, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
@@ -11,9 +10,9 @@ from truecycles.sampling.instrument import cost_of
 from truecycles.sampling.laps import Lap, Pace
 from truecycles.sampling.load import LoadWatch
 from truecycles.sampling.samples import Sample
-from truecycles.sampling.selection import NEIGHBOURS_POWER
 from truecycles.sampling.track import Track
 from truecycles.stats.decision import MISS
+from truecycles.stats.figures import NEIGHBOURS_POWER
 from truecycles.stats.ratios import Observation, estimate_ratio
 from truecycles.trials.forks import ForkSafety, OpenInstrument, forked
 from truecycles.trials.pairing import Pairing
@@ -120,13 +119,10 @@ class Meeting:
         return in_turns and self._pairing.period > 0 and collections()[-1] > self._full_collections + 1
 
     def _was_still_warming(self) -> bool:
-        """Tell whether a target has become much faster than it was in every trial before the latest two."""
-        trials = self._pairing.trials
-        for side, pace in enumerate(self._paces):
-            costs = [trial.paired[side].typical or math.nan for trial in trials]
-            if len(costs) > 2 and min(costs[:-2]) > NEIGHBOURS_POWER * max(*costs[-2:], 4 * pace.floor):
-                return self._elapsed() < self._schedule.seconds
-        return False
+        """Tell whether a target's calls, early in the run, are now far quicker than in its warm-up."""
+        latest = zip(self._paces, self._pairing.trials[-1].paired, strict=True)
+        quicker = (pace.seconds > NEIGHBOURS_POWER * own.spent for pace, own in latest)
+        return any(quicker) and not self._pairing.period and self._elapsed() < self._schedule.seconds
 
     def _suits_forks(self) -> bool:
         pairing = self._pairing

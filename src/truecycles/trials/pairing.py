@@ -12,7 +12,8 @@ from collections.abc import Sequence
 from statistics import fmean, mode
 
 from truecycles.results.records import PairingMethod
-from truecycles.sampling.laps import Pace
+from truecycles.sampling.laps import COST_TOLERANCE, NOTABLE, Pace
+from truecycles.stats.intervals import FEWEST
 from truecycles.stats.ratios import Observation
 from truecycles.trials import checks
 from truecycles.trials.sides import Sides, shuffler
@@ -25,12 +26,10 @@ from truecycles.trials.taking import (
     take_trial,
     turn_seconds,
 )
-from truecycles.trials.tallies import NOTABLE, Measure, Trial, is_all_work, observations
+from truecycles.trials.tallies import Measure, Trial, is_all_work, observations
 
 _PERIODS = 4
 """Each side of a trial runs for this many periods of its rare costs, if there is time."""
-_LONGEST_REFILL = 0.1
-"""Plain loops grow past these seconds while a side is still refilling the caches as they start to count."""
 _REMEMBERED = 32
 """A plan goes by this many of the latest trials, and as many of the latest looks."""
 
@@ -93,7 +92,7 @@ class Pairing:
         """Tell whether the looks so far leave no doubt about the pairs."""
         rivals = range(1, len(self._recent[0].paired)) if self._recent and self.rivals else ()
         return self._agreement == "agrees" and not any(
-            checks.unmet_costs(self._recent, side, 0) for side in rivals
+            checks.unmet_costs(self._recent, self.trials[-_REMEMBERED:], side, 0) for side in rivals
         )
 
     def is_crowded(self, trial: Trial) -> bool:
@@ -140,10 +139,10 @@ class Pairing:
             self.start_over(Closeness.AT_ONCE if short and self.may_overlap else Closeness.PLAIN_LOOPS)
         elif (
             self.closeness is Closeness.PLAIN_LOOPS
-            and self._stretch < _LONGEST_REFILL
+            and self._stretch <= 2 * PLAIN_LOOP_SECONDS
             and checks.starts_cold(self.trials)
         ):
-            self._stretch *= 3
+            self._stretch *= 3  # so that a side has refilled the caches before its calls count
             self.start_over(self.closeness)
 
     def usual_method(self) -> PairingMethod:
@@ -166,7 +165,7 @@ class Pairing:
         """Set one side against another. While the looks disagree, the interval reaches to them."""
         observed = observations(self.trials, candidate, baseline, measure)
         gap = checks.unexplained_gap(self._looks, candidate, baseline)
-        gap = gap or checks.unmet_costs(self._recent, candidate, baseline)
+        gap = gap or checks.unmet_costs(self._recent, self.trials[-_REMEMBERED:], candidate, baseline)
         return [each._replace(doubt=each.doubt or gap) for each in observed] if gap else observed
 
     def _wants_another_look(self) -> bool:
@@ -177,20 +176,24 @@ class Pairing:
         if self.trials[-1].method == "together" and not self.all_work:
             return True  # only a look shows the waits and the threads
         # Unlike sides disturb each other most. Otherwise, look whenever the trials have doubled.
-        if self._are_unlike() and len(self._looks) < checks.FEWEST_LOOKS:
+        if self._are_unlike() and len(self._looks) < FEWEST:
             return True
-        return len(self.trials) >= 8 and math.log2(len(self.trials)).is_integer()
+        return (
+            len(self.trials[0].paired) > 1
+            and len(self.trials) >= 8
+            and math.log2(len(self.trials)).is_integer()
+        )
 
     def _are_unlike(self) -> bool:
         costs = [
             fmean(own.cost for own in side) for side in zip(*(t.paired for t in self.trials), strict=True)
         ]
-        return self.rivals and max(costs) > (1 + checks.COST_TOLERANCE) * min(costs)
+        return self.rivals and max(costs) > (1 + COST_TOLERANCE) * min(costs)
 
     def _is_uneven(self) -> bool:
-        """Tell whether large rare costs set the sides apart. Those that fall due by the clock double in turns."""
+        """Tell whether large rare costs set the sides apart. In turns, timed ones come twice as often."""
         return (
-            self.period > 0
-            and checks.spike_share(self._recent) > checks.COST_TOLERANCE
+            0 < 2 * self.period < self._longest
+            and checks.spike_share(self._recent) > COST_TOLERANCE
             and self._are_unlike()
         )

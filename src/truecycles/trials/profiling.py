@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from truecycles.results.profiles import OwnTimes
 from truecycles.sampling.laps import Pace, Turn
 from truecycles.sampling.loops import Loop
+from truecycles.stats.intervals import FEWEST
 from truecycles.trials.loop import repeat_trial
 from truecycles.trials.remote import RemoteSides
 from truecycles.trials.sides import Sides
-from truecycles.trials.tallies import FEWEST_TURNS
 from truecycles.workers.protocol import BeginProfile, EndProfile, Profiling, Ready, SampleGently
 
 
@@ -20,11 +20,11 @@ def take_profiled_turns(sides: Sides, paces: Sequence[Pace], seconds: float, *, 
 
     def take() -> None:
         nonlocal rounds
-        left = max(deadline - time.monotonic(), FEWEST_TURNS * each)
+        left = max(deadline - time.monotonic(), FEWEST * each)
         turns = max(round(min(left, seconds / 4) / each / 2), 1)
         rounds += len(sides.in_turns([Loop(Turn(p.batch), left, turns) for p in paces], helped=helped)[0])
 
-    repeat_trial(lambda: time.monotonic() < deadline or rounds < FEWEST_TURNS, take)
+    repeat_trial(lambda: time.monotonic() < deadline or rounds < FEWEST, take)
 
 
 def profile_workers(

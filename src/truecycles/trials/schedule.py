@@ -4,14 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from truecycles.stats.decision import MISS, Rule, judge
+from truecycles.stats.intervals import ENOUGH, FEWEST
 from truecycles.trials.loop import repeat_trial
 from truecycles.trials.pairing import Pairing
 from truecycles.trials.taking import PLAIN_LOOP_SECONDS
-from truecycles.trials.tallies import FEWEST_TURNS
 
 _COMPARISON_SECONDS = (0.5, 3.0)
 """With no budget, a comparison takes at least the first and at most the second."""
-_FEWEST_TRIALS = 6
 SIZED = 0.025
 """A ratio is sized once its standard error is less than this."""
 _WANTED_CALLS = 1000
@@ -28,7 +27,7 @@ class Schedule:
     """It goes on for up to this long while a verdict is open."""
     margin: float | None = None
     """None if the targets are not rivals, and so get no verdicts."""
-    fewest: int = _FEWEST_TRIALS
+    fewest: int = 2 * FEWEST
     exactly: int | None = None
     """A number of trials to take whatever the time."""
 
@@ -58,7 +57,7 @@ class Schedule:
         seconds = max(min(each / trials, PLAIN_LOOP_SECONDS), each / 10 / trials)
         look = min(PLAIN_LOOP_SECONDS, each / 5)
         return Pairing(
-            seconds=seconds, look=look, longest=self.room / sides / _FEWEST_TRIALS, rivals=self.rivals
+            seconds=seconds, look=look, longest=self.room / sides / self.fewest, rivals=self.rivals
         )
 
 
@@ -88,8 +87,11 @@ def follow(
             return count < schedule.exactly
         # A slow target overruns its time for the few trials that an interval needs.
         fewest = schedule.fewest
-        if seconds >= max(schedule.room, 2 * schedule.seconds):
-            fewest = 2 if latest > 1 else FEWEST_TURNS
+        quick = (
+            count and min(own.calls for own in pairing.trials[-1].paired) >= ENOUGH and not pairing.separate
+        )
+        if seconds >= max(schedule.room, (1 if quick else 2) * schedule.seconds):
+            fewest = 2 if latest > 1 else FEWEST
         if seconds + latest / 2 < schedule.seconds or count < fewest:
             rule = None
             return True
@@ -111,7 +113,7 @@ def _is_settled(pairing: Pairing, schedule: Schedule, rule: Rule, seconds: float
     paces = pairing.trials[-1].paces
     for side, pace in enumerate(paces):
         calls = sum(trial.paired[side].calls for trial in pairing.trials)
-        if calls < _WANTED_CALLS < FEWEST_TURNS * calls * schedule.room / seconds:
+        if calls < _WANTED_CALLS < FEWEST * calls * schedule.room / seconds:
             return False
         # What the first call did may be done again later.
         if pace.first - pace.seconds > 4 * SIZED * calls * pace.seconds:

@@ -1,18 +1,23 @@
 """One trial: a look at each side alone if the plan asks for it, and then the sides paired."""
 
 import math
+import operator
 from collections.abc import Sequence
 from enum import IntEnum
 from itertools import chain
 from statistics import median, median_low
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from truecycles.results.records import PairingMethod
 from truecycles.sampling.laps import TURN_SECONDS, Lap, Pace, Turn, Use
 from truecycles.sampling.load import LoadWatch
 from truecycles.sampling.loops import Loop
+from truecycles.stats.figures import NEIGHBOURS_POWER
+from truecycles.stats.intervals import FEWEST
 from truecycles.trials.sides import Sides, shuffler
-from truecycles.trials.tallies import FEWEST_TURNS, SideCost, Trial, is_all_work, tally
+from truecycles.trials.tallies import SideCost, Trial, is_all_work, tally
 
 LONG_TURN_SECONDS = 3e-3
 """The kernel alternates two busy processes about this often, so longer turns may as well run at once."""
@@ -85,7 +90,12 @@ def take_trial(sides: Sides, paces: Sequence[Pace], plan: TrialPlan) -> Trial:
     if plan.look:
         laps = _plain_loops(sides, paces, habits, plan.look, plan.period, sampled=sampled)
         alone = tally(laps, paces)
-        habits = plan.habits or Habits.of([alone])
+        planned, habits = habits, plan.habits or Habits.of([alone])
+        if max(map(operator.truediv, planned.seconds, habits.seconds)) > NEIGHBOURS_POWER:
+            # A slow first call was taken for the pace, and so the look has made far too few.
+            return take_trial(
+                sides, [replace(p, seconds=s) for p, s in zip(paces, habits.seconds, strict=True)], plan
+            )
     method = _method(paces, habits, plan)
     if method == "long turns" and alone and sampled:
         return Trial(method, paces, alone, alone, plan.seconds, load.share(chain(*laps)))
@@ -140,13 +150,13 @@ def _paired_loops(paces: Sequence[Pace], habits: Habits, plan: TrialPlan, *, tog
     # In turns, a quick side has no use for as much time as a very slow rival takes.
     calls = _calls_in(min(length, PLAIN_LOOP_SECONDS), paces, habits)
     lengths = [count * seconds for count, seconds in zip(calls, habits.seconds, strict=True)]
-    fewest = FEWEST_TURNS if plan.separate and length < PLAIN_LOOP_SECONDS else 1
+    fewest = FEWEST if plan.separate and length < PLAIN_LOOP_SECONDS else 1
     turns = max(round(plan.seconds / max(lengths)), fewest)
     # Every new process meets a rare cost at the same calls, so the count starts at a random one.
     lead = shuffler.uniform(0, min(plan.period / plan.seconds, 1)) if plan.separate else 0
     patience = 4 * len(paces) * turns * max(lengths)
     # Each of many processes needs only a few samples for its figures.
-    sampled, loops = max(turns // (2 * FEWEST_TURNS), 1) if plan.separate and not together else 1, []
+    sampled, loops = max(turns // (2 * FEWEST), 1) if plan.separate and not together else 1, []
     for count, own in zip(calls, lengths, strict=True):
         # At once, the sides are to end at about the same moment.
         company = max(round(max(lengths) / own / _ALIKE), 1) if together else 1
@@ -167,7 +177,8 @@ def _plain_loops(
         rounds = max(round(seconds / longest), 1)
     else:
         rounds = 2 if seconds >= 2 * PLAIN_LOOP_SECONDS and not (period or sampled) and len(paces) > 1 else 1
-    shortest = max(TURN_SECONDS, *(10 * pace.gap for pace in paces))
+    # The gaps between turns would age whatever falls due by the clock, so rare costs need longer turns.
+    shortest = max(TURN_SECONDS, *((50 if period else 10) * pace.gap for pace in paces))
     calls, use = _calls_in(shortest, paces, habits), Use.SAMPLE if sampled else Use.MEAN
     laps: list[list[Lap]] = [[] for _ in paces]
     order = shuffler.sample(range(len(paces)), len(paces))

@@ -6,15 +6,11 @@ from statistics import fmean, median
 from typing import Literal, NamedTuple
 
 from truecycles.results.records import Caveat, PairingMethod
-from truecycles.sampling.laps import TURN_SECONDS, Lap, Pace
+from truecycles.sampling.laps import NOTABLE, TURN_SECONDS, Lap, Pace
 from truecycles.sampling.load import usable_cpus
-from truecycles.stats.intervals import blocks_of
+from truecycles.stats.intervals import FEWEST, blocks_of
 from truecycles.stats.ratios import Observation
 
-NOTABLE = 0.01
-"""Waits, helpers and rare costs matter once they take this share of the time."""
-FEWEST_TURNS = 3
-"""With fewer turns, the median turn can't be told from the mean."""
 _BUSY = 0.25
 """A machine is busy if other programs take this share of its CPUs."""
 
@@ -182,12 +178,12 @@ def _typical_costs(sides: Sequence[Sequence[Lap]]) -> list[float | None]:
     for laps in sides:
         pairs = [(old.typical, new.typical) for old, new in zip(sides[0], laps, strict=False)]
         logs = [math.log(new / old) for old, new in pairs if old > 0 and new > 0]
-        costs.append(usual * math.exp(median(logs)) if usual > 0 and len(logs) >= FEWEST_TURNS else None)
+        costs.append(usual * math.exp(median(logs)) if usual > 0 and len(logs) >= FEWEST else None)
     return costs
 
 
 def _coldness(laps: Sequence[Lap]) -> float:
-    if (quarter := len(laps) // 4) < FEWEST_TURNS:
+    if (quarter := len(laps) // 4) < FEWEST:
         return 1
     first, last = (median(lap.cost / lap.calls for lap in part) for part in (laps[:quarter], laps[-quarter:]))
     return first / last if last > 0 else 1
@@ -197,7 +193,7 @@ def _spikes(laps: Sequence[Lap]) -> list[float]:
     """Find the turns that cost half as much again as their neighbours. A busy core lasts longer than that."""
     laps, spikes = [lap for lap in laps if lap.calls], []
     costs = [lap.cost / lap.calls for lap in laps]
-    for at, lap in enumerate(laps if len(laps) >= FEWEST_TURNS else ()):
+    for at, lap in enumerate(laps if len(laps) >= FEWEST else ()):
         if lap.cost > TURN_SECONDS and (at or lap.counts):  # a lead starts cold
             usual = lap.calls * max(
                 costs[at - 1 if at else 2], costs[at + 1 if at + 1 < len(laps) else at - 2]

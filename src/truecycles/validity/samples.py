@@ -9,8 +9,8 @@ from statistics import median
 
 from truecycles.results.records import Caveat, Result
 from truecycles.sampling.estimation import Conditions
-from truecycles.sampling.selection import NEIGHBOURS_POWER
 from truecycles.sampling.track import Track
+from truecycles.stats.figures import NEIGHBOURS_POWER
 from truecycles.stats.floors import floor_seconds
 from truecycles.stats.intervals import BLOCKS, quantile, split
 from truecycles.units import format_seconds

@@ -23,13 +23,14 @@ from truecycles.runners.programs.sides import ProgramSides, check_together, lap_
 from truecycles.runners.programs.tracks import Plan, Program, ProgramTrack
 from truecycles.sampling.laps import Pace
 from truecycles.sampling.load import LoadWatch
+from truecycles.stats.intervals import FEWEST
 from truecycles.stats.memory_change import with_memory_changes
 from truecycles.stats.simulated_change import with_simulated_changes
 from truecycles.trials.local import Sampled
 from truecycles.trials.loop import repeat_trial
 from truecycles.trials.pairing import Pairing
 from truecycles.trials.taking import Closeness, Habits, take_trial
-from truecycles.trials.tallies import FEWEST_TURNS, in_blocks
+from truecycles.trials.tallies import in_blocks
 
 _ONE_RUN = 1e-9
 """The seconds that each side of a trial is given, so that it makes no more than its one run."""
@@ -102,7 +103,7 @@ def _take_rounds(tracks: Sequence[ProgramTrack], sides: ProgramSides, plan: Plan
             sides.in_turns()
         else:
             # The table's figures come from runs alone, so those are made more often than the pairing needs.
-            for_table = plan.runs or len(tracks[0].runs) < FEWEST_TURNS + rounds // FEWEST_TURNS
+            for_table = plan.runs or len(tracks[0].runs) < FEWEST + rounds // FEWEST
             own = pairing.plan()._replace(habits=Habits([1] * len(tracks)))  # at once, whatever they do
             pairing.add(take_trial(sides, paces, own._replace(look=_ONE_RUN) if for_table else own))
         rounds += 1
