@@ -28,6 +28,7 @@ SLOW_SECTIONS = [
     "oracle_peers",
     "oracle_gate",
     "promises",
+    "hard_inputs",
     "intervals",
     "repeatable",
     "agreement",

@@ -15,7 +15,7 @@ _ODD_SHARE = 0.2
 """This share of the observations, at each end, may come from odd processes."""
 _FAR_OUT = 3
 """An odd process is at least this many median deviations from the rest."""
-BORROWED_DEGREES = 4
+BORROWED_DEGREES = 3
 """The spread that is usual in a suite is worth this many more observations."""
 _MOST_HIDDEN = 0.02
 """The typical ratio is given as the estimate only if it is this close to the ratio of totals."""
