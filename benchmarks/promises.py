@@ -11,28 +11,39 @@ from truecycles.stats.decision import Company, Decision, decide
 from truecycles.stats.ratios import Observation, spread_of
 
 THRESHOLD = 0.02
-QUIET = 0.008
-"""The standard deviation of one pair's ratio, in most of a suite."""
+QUIET = 0.005
+"""The standard deviation that the luck of its processes gives one pair's ratio, in most of a suite."""
+INTERRUPTS = 0.013
+"""The same for the interrupts that it meets."""
 
 Source = Callable[[random.Random], Observation]
 
 
-def source(change: float, spread: float = QUIET, *, odd: float = 0, rare: float = 0) -> Source:
+def source(
+    change: float, spread: float = QUIET, *, odd: float = 0, rare: float = 0, turns: bool = True
+) -> Source:
     """Make pairs whose true ratio is 1 + `change`.
 
     A share `odd` of the processes run 30% slower. A share `rare` of the baseline's time is added to the
     candidate by a cost that comes at random. The engine makes a pair long enough to meet four of those.
+    Without `turns` the calls are long, so that a pair has no typical call and no quarters.
     """
 
     def pair(luck: random.Random) -> Observation:
         before, after = (
-            math.exp(luck.gauss(0, spread / 2)) * (1.3 if luck.random() < odd else 1) for _ in "ab"
+            math.exp(luck.gauss(0, spread / 2**0.5)) * (1.3 if luck.random() < odd else 1) for _ in "ab"
         )
+        if not turns:
+            return Observation(before, after * (1 + change))
+        met = [sum(luck.random() < 1 / 12 for _ in range(12)) if rare else 0 for _ in range(4)]
+        old = [before * stalled(luck) for _ in met]
+        new = [after * (1 + change - rare + rare * count) * stalled(luck) for count in met]
+        parts = [math.log(b / a) for a, b in zip(old, new, strict=True)]
         typical = math.log(after * (1 + change - rare) / before)
-        met = sum(luck.random() < 4 / 50 for _ in range(50)) if rare else 0
-        after *= 1 + change - rare + rare * met / 4
-        stalls = [math.exp(luck.gauss(0, spread / 2)) for _ in "ab"]
-        return Observation(before * stalls[0], after * stalls[1], typical)
+        return Observation(fmean(old), fmean(new), typical, parts=parts)
+
+    def stalled(luck: random.Random) -> float:
+        return 1 + luck.expovariate(1) * INTERRUPTS * 2**0.5
 
     return pair
 
@@ -62,7 +73,10 @@ AT_THRESHOLD = {
     "as quiet as its suite": (source(THRESHOLD), SUITE),
     "with one odd process in ten": (source(THRESHOLD, odd=0.1), SUITE),
     "mostly from a rare cost": (source(THRESHOLD, rare=0.015), SUITE),
-    **{f"{n} times as noisy as its suite": (source(THRESHOLD, n * QUIET), SUITE) for n in (1.5, 2, 3, 5, 10)},
+    "all from a rare cost": (source(THRESHOLD, rare=THRESHOLD), SUITE),
+    "with long calls": (source(THRESHOLD, turns=False), SUITE),
+    "with long calls, twice as noisy as its suite": (source(THRESHOLD, 2 * QUIET, turns=False), SUITE),
+    **{f"{n} times as noisy as its suite": (source(THRESHOLD, n * QUIET), SUITE) for n in (2, 3, 5, 10)},
 }
 UNCHANGED = {
     "One noisy benchmark": [source(0, 0.15)],

@@ -31,9 +31,10 @@ class Budget:
 
     def pairing(self, *, together: bool) -> Pairing:
         """Make one benchmark's pairing. The more benchmarks there are, the shorter is the look at each."""
-        each, (least, most) = self.seconds / self._benchmarks, _LOOK_SECONDS
-        look = min(max(_LOOKS_SECONDS / self._benchmarks, least), most, each / 12)
-        longest = min(4 * most, each / 12)  # however rare its costs
+        least, most = _LOOK_SECONDS
+        # Under a tight cap, shorter trials would only add to the time that goes on starting them.
+        longest = min(max(self.seconds / self._benchmarks / 12, least), 4 * most)  # however rare its costs
+        look = min(max(_LOOKS_SECONDS / self._benchmarks, least), most, longest)
         return Pairing(seconds=look / 3, look=look, longest=longest, separate=True, together=together)
 
     @contextmanager

@@ -146,9 +146,14 @@ class Manager:
         return needs
 
     def _run_round(self, chosen: Mapping[Case, int]) -> None:
-        # A benchmark's first pair, with its look, takes about a third of the time until its first verdict.
-        self._rounds.run(chosen, self._left() / 3 if self.budget.is_cap else math.inf)
+        self._rounds.run(chosen, self._time_to_begin() if self.budget.is_cap else math.inf)
         self._judge([case for case in chosen if case.name in self.casebook.open])
+
+    def _time_to_begin(self) -> float:
+        """Return the seconds for first pairs, which leave enough to decide every benchmark that has begun."""
+        begun = [case for case in self.casebook.open.values() if case.paces and case.outlook.owed]
+        promised = sum(2 * case.outlook.wanted * case.seconds for case in begun) / self._jobs
+        return (self._left() - promised) / 4  # a first pair, with its look, is about a quarter of the work
 
     def _judge(self, cases: Sequence[Case]) -> None:
         """Bring the outlook of these cases up to date, and close those that are settled."""

@@ -32,6 +32,8 @@ class Observation(NamedTuple):
     """How long it was measured for, in any unit that all observations share."""
     doubt: float = 0
     """The logarithm of a factor by which the true ratio may differ from what these figures show."""
+    parts: Sequence[float] = ()
+    """The logarithm of the ratio in each of a few equal parts of the measuring, if it had enough calls."""
 
     @classmethod
     def of_process(cls, before: float, after: float) -> "Observation":
@@ -51,56 +53,64 @@ class Ratio(NamedTuple):
     """The standard error of the ratio's logarithm."""
 
 
+class _Error(NamedTuple):
+    """Holds a standard error, with the degrees of freedom that it was estimated from."""
+
+    size: float
+    degrees: float
+
+    def reach(self, chance: float) -> float:
+        """Return half of Student's interval."""
+        return student_t(1 - 2 * chance, max(round(self.degrees), 1)) * self.size
+
+
+class _Summary(NamedTuple):
+    """Holds what two observations or more show. Ratios are logarithms here."""
+
+    whole: float
+    error: _Error
+    typical: float
+    """The mean of the typical ratios, with odd ones pulled back. Without typical ratios it is the whole."""
+    luck: _Error
+    """The error of `typical`, which comes from the luck of each process."""
+    noise: _Error | None
+    """What interrupts and rare costs add to that, judging by the parts of each observation."""
+
+
 def estimate_ratio(observed: Sequence[Observation], chance: float, usual_spread: float = 0) -> Ratio | None:
     """Estimate after over before, or return None if a side used up nothing.
 
-    The truth lies beyond each end of the interval with the probability `chance`. `usual_spread` is the
-    standard deviation of one observation among the other benchmarks of a suite, if there are any.
+    The truth lies beyond each end of the interval with the probability `chance`. `usual_spread` is what
+    `spread_of` gives for the other benchmarks of a suite, if there are any.
     """
-    weights, pulls = [each.weight for each in observed], _pulls(observed, usual_spread)
-    before, before_shares = mean_shares([each.before * each.weight for each in observed], weights)
-    after, after_shares = mean_shares(
-        [each.after * each.weight * math.exp(pull) for each, pull in zip(observed, pulls, strict=True)],
-        weights,
-    )
-    if min(before, after) <= 0:
+    if min(fmean(each.before for each in observed), fmean(each.after for each in observed)) <= 0:
         return None
-    whole, typicals = math.log(after / before), _typicals(observed)
-    typical = bounded_exp(median(typicals)) if typicals else None
+    typical = bounded_exp(median(typicals)) if (typicals := _typicals(observed)) else None
     if len(observed) < 2:
-        return Ratio(bounded_exp(whole), bounded_exp(whole), bounded_exp(whole), typical, math.inf)
-
-    # Observations that were pulled back look more alike than they are. Dixon and Tukey's rule undoes that.
-    count, kept = len(observed), pulls.count(0)
-    shares = [new / after - old / before for old, new in zip(before_shares, after_shares, strict=True)]
-    error = standard_error(shares) * (count - 1) / (kept - 1)
-    degrees = max(round(degrees_of(weights) * (kept - 1) / (count - 1)), 1)
-    half = _half_width(error, degrees, chance, usual_spread / math.sqrt(count))
-
+        only = bounded_exp(math.log(observed[0].after / observed[0].before))
+        return Ratio(only, only, only, typical, math.inf)
+    if not (found := _summary(observed, usual_spread)):
+        return None
+    half, error = _half_width(found, chance, usual_spread / math.sqrt(len(observed))), found.error.size
     # Where the totals show no more than their own noise, the typical calls give the sharper estimate.
-    value = whole
-    if typicals:
-        sharp = fmean(ordinary := _winsorized(typicals, usual_spread))
-        sharp_error = standard_error([(each - sharp) / count for each in ordinary])
-        if sharp_error < error and abs(sharp - whole) < min(2 * error, half, _MOST_HIDDEN):
-            value = sharp
+    agree = abs(found.typical - found.whole) < min(2 * error, half, _MOST_HIDDEN)
+    value = found.typical if agree and found.luck.size < error else found.whole
     doubt = fmean(each.doubt for each in observed)
-    low, high = whole - half + min(doubt, 0), whole + half + max(doubt, 0)
+    low, high = found.whole - half + min(doubt, 0), found.whole + half + max(doubt, 0)
     return Ratio(bounded_exp(value), bounded_exp(low), bounded_exp(high), typical, error)
 
 
 def spread_of(observed: Sequence[Observation]) -> float | None:
-    """Return the standard deviation of one observation's log ratio, or None if there is no ratio."""
-    ratio = estimate_ratio(observed, 0.25) if len(observed) > 1 else None
-    return ratio.error * math.sqrt(len(observed)) if ratio else None
+    """Return the part of one observation's standard deviation that its own parts can't show, if known."""
+    if len(observed) < 2 or not (found := _summary(observed, 0)):
+        return None
+    return (found.luck if found.noise else found.error).size * math.sqrt(len(observed))
 
 
 def difference(observed: Sequence[Observation], chance: float) -> Estimate:
     """Estimate after less before from two observations or more, for amounts too small to divide by."""
     gaps = [each.after - each.before for each in observed]
-    centre = fmean(gaps)
-    error = standard_error([(gap - centre) / len(gaps) for gap in gaps])
-    half = student_t(1 - 2 * chance, len(gaps) - 1) * error
+    centre, half = fmean(gaps), _Error(_error_of_mean(gaps), len(gaps) - 1).reach(chance)
     return Estimate(centre, centre - half, centre + half)
 
 
@@ -109,15 +119,69 @@ def bounded_exp(log: float) -> float:
     return math.exp(max(-60.0, min(log, 60.0)))
 
 
-def _half_width(error: float, degrees: int, chance: float, usual_error: float) -> float:
-    """Return half of the interval, which borrows from the suite only for a benchmark as quiet as the rest.
+def _summary(observed: Sequence[Observation], usual_spread: float) -> _Summary | None:
+    """Pull odd processes back, and work out the ratio of totals and its errors."""
+    count, weights, pulls = len(observed), [each.weight for each in observed], _pulls(observed, usual_spread)
+    before, before_shares = mean_shares([each.before * each.weight for each in observed], weights)
+    after, after_shares = mean_shares(
+        [each.after * each.weight * math.exp(pull) for each, pull in zip(observed, pulls, strict=True)],
+        weights,
+    )
+    if min(before, after) <= 0:
+        return None
+    shares = [new / after - old / before for old, new in zip(before_shares, after_shares, strict=True)]
+    whole, error = math.log(after / before), _Error(standard_error(shares), degrees_of(weights))
+    if not (typicals := _typicals(observed)):
+        return _Summary(whole, error, whole, error, None)
 
-    A few observations can agree by luck, so the error is never taken to be less than the suite's usual one.
+    # Typical ratios that were pulled back look more alike than they are. Dixon and Tukey's rule undoes that.
+    typical = fmean(ordinary := _winsorized(typicals, usual_spread))
+    seen, widening = _error_of_mean(ordinary), (count - 1) / (pulls.count(0) - 1)
+    luck = _Error(widening * seen, error.degrees / widening)
+    size = math.sqrt(error.size**2 + luck.size**2 - seen**2)
+    from_luck = min(luck.size / size, 1) ** 2 if size else 1
+    error = _Error(size, error.degrees / (1 + (widening - 1) * from_luck))
+    return _Summary(whole, error, typical, luck, _noise(observed))
+
+
+def _noise(observed: Sequence[Observation]) -> _Error | None:
+    """Return the error that the scatter within each observation gives their mean, if all have parts."""
+    if not all(each.parts for each in observed):
+        return None
+    weights = [each.weight for each in observed]
+    size = math.hypot(*(each.weight * _error_of_mean(each.parts) for each in observed)) / math.fsum(weights)
+    return _Error(size, (degrees_of(weights) + 1) * (len(observed[0].parts) - 1))
+
+
+def _half_width(found: _Summary, chance: float, usual_error: float) -> float:
+    """Return half of the interval.
+
+    A few observations say little about their spread, but their parts show the noise well. So where luck
+    and noise explain the spread, each gets its own factor, as in Banerjee's interval.
     """
-    own = student_t(1 - 2 * chance, degrees) * max(error, usual_error / 2)
-    if not 0 < error < 1.5 * usual_error:
+    if not found.noise:
+        return _reach_in_suite(found.error, chance, usual_error)
+    expected = math.hypot(found.noise.size, max(found.luck.size, usual_error))
+    own = found.error._replace(size=max(found.error.size, expected / 2)).reach(chance)
+    if found.error.size > expected * (1 + found.error.degrees**-0.5):
         return own
-    return min(own, student_t(1 - 2 * chance, degrees + BORROWED_DEGREES) * max(error, usual_error))
+    return min(own, math.hypot(found.noise.reach(chance), _reach_in_suite(found.luck, chance, usual_error)))
+
+
+def _reach_in_suite(error: _Error, chance: float, usual_error: float) -> float:
+    """Return half of an interval that borrows from the suite only for a benchmark as quiet as the rest.
+
+    A few observations can agree by luck, so the error is never taken to be far less than the usual one.
+    """
+    own = error._replace(size=max(error.size, usual_error / 2)).reach(chance)
+    if not 0 < error.size < 1.5 * usual_error:
+        return own
+    return min(own, _Error(max(error.size, usual_error), error.degrees + BORROWED_DEGREES).reach(chance))
+
+
+def _error_of_mean(values: Sequence[float]) -> float:
+    centre = fmean(values)
+    return standard_error([(value - centre) / len(values) for value in values])
 
 
 def _pulls(observed: Sequence[Observation], usual_spread: float) -> list[float]:

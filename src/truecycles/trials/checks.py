@@ -58,13 +58,16 @@ def _added(watched: Sequence[SideCost]) -> float:
     return spikes / max(seconds - spikes, seconds / 100) if spikes else 0
 
 
-def agreement(trials: Sequence[Trial], *, rivals: bool) -> Agreement:
-    """Tell whether paired calls cost what they cost in plain loops, and for rivals, have the same ratios."""
+def agreement(trials: Sequence[Trial], *, rivals: bool, separate: bool = False) -> Agreement:
+    """Tell whether paired calls cost what they cost in plain loops, and for rivals, have the same ratios.
+
+    Sides in `separate` processes get twice the tolerance for their costs, which a process's luck moves too.
+    """
     looks = _with_both(trials)
     sides = range(len(looks[0].paired) if looks else 0)
     if any(_is_far_dearer(trial, side) for trial in looks for side in sides):
         return "contradicts"
-    tests = [(_gaps(looks, side), COST_TOLERANCE) for side in sides]
+    tests = [(_gaps(looks, side), COST_TOLERANCE * (2 if separate else 1)) for side in sides]
     tests += [(_ratio_gaps(looks, side, 0), _RATIO_TOLERANCE) for side in sides[1:] if rivals]
     found = {_agreement_of(gaps, tolerance, len(tests)) for gaps, tolerance in tests}
     return "contradicts" if "contradicts" in found else "unsure" if "unsure" in found else "agrees"

@@ -130,7 +130,7 @@ class Pairing:
         self.trials.append(trial)
         if trial.alone:
             self._looks.append(trial)
-            self._agreement = checks.agreement(self._looks, rivals=self.rivals)
+            self._agreement = checks.agreement(self._looks, rivals=self.rivals, separate=self.separate)
         if self.closeness is not Closeness.PLAIN_LOOPS and self._is_uneven():
             self.start_over(Closeness.PLAIN_LOOPS)
         elif self._agreement == "contradicts":
@@ -180,7 +180,7 @@ class Pairing:
             return True
         return (
             len(self.trials[0].paired) > 1
-            and len(self.trials) >= 8
+            and len(self.trials) >= 16
             and math.log2(len(self.trials)).is_integer()
         )
 

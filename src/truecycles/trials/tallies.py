@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from truecycles.results.records import Caveat, PairingMethod
 from truecycles.sampling.laps import NOTABLE, TURN_SECONDS, Lap, Pace
 from truecycles.sampling.load import usable_cpus
-from truecycles.stats.intervals import FEWEST, blocks_of
+from truecycles.stats.intervals import FEWEST, blocks_of, split
 from truecycles.stats.ratios import Observation
 
 _BUSY = 0.25
@@ -36,6 +36,8 @@ class SideCost(NamedTuple):
     """The seconds by which single turns stood out from their neighbours."""
     cold: float = 1
     """What the first quarter of the calls cost, as a multiple of the last quarter."""
+    quarters: Sequence[float] = ()
+    """The cost in each quarter of the turns, if there were enough."""
 
     @property
     def seconds(self) -> float:
@@ -76,6 +78,9 @@ def tally(sides: Sequence[Sequence[Lap]], paces: Sequence[Pace]) -> list[SideCos
                 calls=calls,
                 spikes=_spikes(laps),
                 cold=_coldness(own),
+                quarters=[
+                    sum(lap.cost for lap in part) / sum(lap.calls for lap in part) for part in _quarters(own)
+                ],
             )
         )
     return tallies
@@ -100,7 +105,8 @@ def observations(
         else:
             before, after = (elapsed(trial, side, helped=helped) for side in (baseline, candidate))
         typical = math.log(new.typical / old.typical) if old.typical and new.typical else None
-        observed.append(Observation(before, after, typical, trial.weight))
+        parts = _quarter_ratios(old, new) if trial.method == "turns" and not helped else ()
+        observed.append(Observation(before, after, typical, trial.weight, parts=parts))
     if measure == "time" and (doubt := _doubt_from_load(trials, baseline, candidate)):
         return [each._replace(doubt=doubt) for each in observed]
     return observed
@@ -182,11 +188,20 @@ def _typical_costs(sides: Sequence[Sequence[Lap]]) -> list[float | None]:
     return costs
 
 
+def _quarters(laps: Sequence[Lap]) -> list[Sequence[Lap]]:
+    """Divide the laps into four, unless a part would have too few for a median."""
+    return list(split(laps, 4)) if len(laps) >= 4 * FEWEST else []
+
+
+def _quarter_ratios(old: SideCost, new: SideCost) -> list[float]:
+    if not (old.quarters and new.quarters and min(*old.quarters, *new.quarters) > 0):
+        return []
+    return [math.log(after / before) for before, after in zip(old.quarters, new.quarters, strict=True)]
+
+
 def _coldness(laps: Sequence[Lap]) -> float:
-    if (quarter := len(laps) // 4) < FEWEST:
-        return 1
-    first, last = (median(lap.cost / lap.calls for lap in part) for part in (laps[:quarter], laps[-quarter:]))
-    return first / last if last > 0 else 1
+    costs = [median(lap.cost / lap.calls for lap in part) for part in _quarters(laps)]
+    return costs[0] / costs[-1] if costs and costs[-1] > 0 else 1
 
 
 def _spikes(laps: Sequence[Lap]) -> list[float]:
