@@ -25,7 +25,7 @@ def test_compiling_moved_code_is_in_no_figure(machine, monkeypatch, cycles, hot)
 
     monkeypatch.setattr(sys, "_jit", SimpleNamespace(is_enabled=lambda: True), raising=False)
     monkeypatch.setattr("truecycles.targets.python.LoopTarget.relocate", relocate)
-    result = tc.bench(target, budget=0.08, ignore="mutated-input")
+    result = tc.bench(target, budget=0.2, ignore="mutated-input")
     assert len(moves) > 2
     assert (result.cycles.max, result.cycles.mean) == pytest.approx((cycles, cycles), rel=0.01)
 

@@ -106,7 +106,7 @@ def test_a_clear_answer_takes_half_a_second_and_a_noisy_one_longer_unless_there_
     assert seconds(0) == ("same", 0.5)
     assert seconds(0.8, budget=0.5) == ("inconclusive", pytest.approx(0.55, abs=0.051))
     assert seconds(0.8) == ("inconclusive", pytest.approx(3.1, abs=0.15))
-    verdict, taken = seconds(0.09)
+    verdict, taken = seconds(0.12)
     assert (verdict, taken > 0.5) == ("same", True)
 
 

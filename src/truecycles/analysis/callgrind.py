@@ -9,7 +9,7 @@ import sys
 import zlib
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -90,6 +90,17 @@ class Callgrind:
             *(f"--callgrind-out-file={folder}/counts.%p", f"--log-file={folder}/{_LOG}.%p"),
             *(children if whole else ["--instr-atstart=no"]),
         ]
+
+    @contextmanager
+    def running(self, *, whole: bool = False) -> Iterator[list[str]]:
+        """Give the block the `command` to start. If Valgrind stopped the program, the error says why."""
+        try:
+            yield self.command(whole=whole)
+        except InputError as error:
+            error.args = (self.complaint() or str(error),)
+            raise
+        if whole and (complaint := self.complaint()):  # a program may outlive a child that was stopped
+            raise InputError(complaint)
 
     def take_dumps(
         self, process: int | None = None, *, functions: bool = False, trigger: str = ""

@@ -30,7 +30,7 @@ from truecycles.workers.protocol import (
     python_command,
 )
 from truecycles.workers.scratch import Scratch
-from truecycles.workers.worker import Lost, Worker, end_workers, start_workers
+from truecycles.workers.worker import Worker, end_workers, start_workers
 
 R = TypeVar("R", bound=Record)
 
@@ -119,14 +119,12 @@ def under_callgrind(module: str, reports: Any, folder: str | Path) -> Iterator[t
         callgrind, logs = Callgrind(scratch.folder), [scratch.folder / "output"]
         # Without bytecode on disk, Valgrind would have to compile every module.
         variables = {k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"}
-        command = [*callgrind.command(), *python_command(module)]
-        (worker,) = start_workers(scratch, command, reports, logs, cwd=folder, env=variables)
-        worker.name = "Valgrind's process"
-        try:
-            yield worker, callgrind
-            worker.join(math.inf)
-        except Lost as lost:
-            lost.args = (callgrind.complaint() or str(lost),)
-            raise
-        finally:
-            end_workers(scratch, [worker])
+        with callgrind.running() as words:
+            command = [*words, *python_command(module)]
+            (worker,) = start_workers(scratch, command, reports, logs, cwd=folder, env=variables)
+            worker.name = "Valgrind's process"
+            try:
+                yield worker, callgrind
+                worker.join(math.inf)
+            finally:
+                end_workers(scratch, [worker])

@@ -28,7 +28,7 @@ from truecycles.trials.taking import (
 )
 from truecycles.trials.tallies import Measure, Trial, is_all_work, observations
 
-_PERIODS = 4
+_PERIODS = 8
 """Each side of a trial runs for this many periods of its rare costs, if there is time."""
 _REMEMBERED = 32
 """A plan goes by this many of the latest trials, and as many of the latest looks."""
@@ -191,9 +191,9 @@ class Pairing:
         return self.rivals and max(costs) > (1 + COST_TOLERANCE) * min(costs)
 
     def _is_uneven(self) -> bool:
-        """Tell whether large rare costs set the sides apart. In turns, timed ones come twice as often."""
+        """Tell whether large rare costs call for plain loops. In turns, timed ones come more often."""
         return (
             0 < 2 * self.period < self._longest
             and checks.spike_share(self._recent) > COST_TOLERANCE
-            and self._are_unlike()
+            and (self._are_unlike() or not self.rivals)
         )

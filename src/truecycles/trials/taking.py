@@ -156,7 +156,7 @@ def _paired_loops(paces: Sequence[Pace], habits: Habits, plan: TrialPlan, *, tog
     lead = shuffler.uniform(0, min(plan.period / plan.seconds, 1)) if plan.separate else 0
     patience = 4 * len(paces) * turns * max(lengths)
     # Each of many processes needs only a few samples for its figures.
-    sampled, loops = max(turns // (2 * FEWEST), 1) if plan.separate and not together else 1, []
+    sampled, loops = _few_samples(turns) if plan.separate and not together else 1, []
     for count, own in zip(calls, lengths, strict=True):
         # At once, the sides are to end at about the same moment.
         company = max(round(max(lengths) / own / _ALIKE), 1) if together else 1
@@ -185,22 +185,36 @@ def _plain_loops(
     for _ in range(rounds):
         order.reverse()
         for side in order:
-            # Meanwhile caches have gone cold, queues have drained and timers have run out.
-            lead = shuffler.uniform(0.25, 0.5) if len(paces) > 1 else 0
             turn = Turn(calls[side], use, seconds=calls[side] * habits.seconds[side])
-            if turn.seconds >= PLAIN_LOOP_SECONDS:
-                loop = Loop(turn, None, turns=1)
-            else:
-                if period and lead:  # the count starts at a random point between two rare costs
-                    lead = shuffler.uniform(0, min(period / seconds, 1)) + 2 * turn.seconds / seconds
-                lead = lead if turn.seconds < seconds / rounds else 0
-                counted = seconds / rounds / (1 + lead)
-                if period:  # a loop that ends by the clock would always hold too many rare costs, or too few
-                    loop = Loop(turn, 4 * counted, max(round(counted / turn.seconds), 1), lead)
-                else:
-                    loop = Loop(turn, max(counted - turn.seconds, counted / 100), None, lead, shortest / 2)
+            loop = _plain_loop(turn, seconds / rounds, period, shortest, leads=len(paces) > 1)
             laps[side] += sides.alone(side, loop)
     return laps
+
+
+def _plain_loop(turn: Turn, seconds: float, period: float, shortest: float, *, leads: bool) -> Loop:
+    """Plan one side's loop. A side `leads` in with calls that don't count, if a rival has run meanwhile.
+
+    By then its caches have gone cold, its queues have drained and its timers have run out.
+    """
+    if turn.seconds >= PLAIN_LOOP_SECONDS:
+        return Loop(turn, None, turns=1)
+    leads = leads and turn.seconds < seconds
+    if not period:
+        lead = shuffler.uniform(0.25, 0.5) if leads else 0
+        counted = seconds / (1 + lead)
+        return Loop(turn, max(counted - turn.seconds, counted / 100), None, lead, shortest / 2)
+    # The count starts at a random point between two rare costs, and has a length that is fixed beforehand.
+    # One that ended by the clock would always hold too many of them, or too few.
+    longest_lead = min(period, seconds) if leads else 0
+    counted = seconds - longest_lead / 2
+    lead = (shuffler.uniform(0, longest_lead) + 2 * turn.seconds * leads) / counted
+    turns = max(round(counted / turn.seconds), 1)
+    return Loop(turn, 4 * counted, turns, lead, sampled=_few_samples(turns))
+
+
+def _few_samples(turns: int) -> int:
+    """Return the `Loop.sampled` that makes just a few of these turns samples."""
+    return max(turns // (2 * FEWEST), 1)
 
 
 def _longest_turn(paces: Sequence[Pace], habits: Habits) -> float:

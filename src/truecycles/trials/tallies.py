@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from truecycles.results.records import Caveat, PairingMethod
 from truecycles.sampling.laps import NOTABLE, TURN_SECONDS, Lap, Pace
 from truecycles.sampling.load import usable_cpus
-from truecycles.stats.intervals import FEWEST, blocks_of, split
+from truecycles.stats.intervals import FEWEST, blocks_of, quantile, split
 from truecycles.stats.ratios import Observation
 
 _BUSY = 0.25
@@ -200,8 +200,10 @@ def _quarter_ratios(old: SideCost, new: SideCost) -> list[float]:
 
 
 def _coldness(laps: Sequence[Lap]) -> float:
-    costs = [median(lap.cost / lap.calls for lap in part) for part in _quarters(laps)]
-    return costs[0] / costs[-1] if costs and costs[-1] > 0 else 1
+    """Set the first quarter's median against the last's upper quartile, which noise seldom lets it pass."""
+    if not (costs := [[lap.cost / lap.calls for lap in part] for part in _quarters(laps)]):
+        return 1
+    return median(costs[0]) / last if (last := quantile(costs[-1], 0.75)) > 0 else 1
 
 
 def _spikes(laps: Sequence[Lap]) -> list[float]:

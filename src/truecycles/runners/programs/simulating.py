@@ -38,9 +38,5 @@ def count_run(
 def run_simulated(
     callgrind: Callgrind, command: Command, run: Callable[[Command], object], options: Sequence[str] = ()
 ) -> None:
-    argv = [*callgrind.command(whole=True), *options, "--", *command.argv]
-    try:
-        run(command._replace(argv=argv, role="simulated command"))
-    finally:
-        if complaint := callgrind.complaint():
-            raise InputError(complaint)
+    with callgrind.running(whole=True) as words:
+        run(command._replace(argv=[*words, *options, "--", *command.argv], role="simulated command"))
