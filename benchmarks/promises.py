@@ -25,7 +25,7 @@ def source(
     """Make pairs whose true ratio is 1 + `change`.
 
     A share `odd` of the processes run 30% slower. A share `rare` of the baseline's time is added to the
-    candidate by a cost that comes at random. The engine makes a pair long enough to meet four of those.
+    candidate by a cost that comes at random. A pair meets four of those; the engine aims at eight.
     Without `turns` the calls are long, so that a pair has no typical call and no quarters.
     """
 

@@ -1,5 +1,6 @@
 """The manual's examples run, and its links and option names lead somewhere."""
 
+import math
 import re
 import subprocess
 import sys
@@ -8,6 +9,9 @@ from pathlib import Path
 import pytest
 
 from truecycles.cli import COMMANDS, main
+from truecycles.gate.evidence import GATE_RULE
+from truecycles.stats.decision import Company, decide
+from truecycles.stats.ratios import Observation
 
 ROOT = Path(__file__).parent.parent
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -35,6 +39,18 @@ def test_links_lead_to_a_page_and_a_heading(name):
             assert anchor in [
                 re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings
             ]
+
+
+def test_the_worked_example_follows_from_its_trials():
+    text, observed = " ".join(TEXTS["architecture.md"].split()), []
+    for row in re.findall(r"\| \d \| (1\.\d+) \| (1\.\d+) \| ([\d., ]+) \|", text):
+        typical, whole, *quarters = map(float, re.findall(r"[\d.]+", " ".join(row)))
+        assert whole == pytest.approx(sum(quarters) / 4, abs=5e-4)
+        observed.append(Observation(1, whole, math.log(typical), parts=list(map(math.log, quarters))))
+    decision = decide(observed, 0.02, GATE_RULE, Company(100, 0.005))
+    value, low, high = (f"{each - 1:+.1%}" for each in decision.ratio[:3])
+    assert (len(observed), decision.verdict, decision.settled) == (4, "regression", True)
+    assert f"Our estimate is {value}, and the wide interval runs from {low} to {high}." in text
 
 
 def test_the_readme_lists_every_page():

@@ -116,3 +116,10 @@ def test_a_commit_that_hangs_counts_as_slow(history, bisect, monkeypatch):
     monkeypatch.setattr(Worker, "send", send)
     status, found = bisect(commits[0], "HEAD")
     assert (status, found["culprit"], found["own"]["hung"]) == (0, commits[2], True)
+
+
+def test_a_commit_too_quick_for_a_ratio_gets_a_direction_and_no_figure(history, bisect):
+    commits = history(100, 0, 200)
+    status, found = bisect(commits[1], "HEAD")
+    assert (status, found["culprit"]) == (0, commits[3])
+    assert (found["own"].get("ratio"), found["own"]["direction"]) == (None, "slower")

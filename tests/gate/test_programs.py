@@ -129,10 +129,11 @@ def test_alignment_keeps_the_builds_own_flags_and_can_be_turned_off(repository, 
     source = "void f(void) {}\nvoid g(void) {}\nint main(void) { return (long)f % 64 || (long)g % 64; }\n"
     repository.write("main.c", source)
     repository.commit()
-    build = ("--build", 'test -z "$CFLAGS" && cc main.c -o program', "--run", "./program")
+    build = ("--build", 'test -z "$CFLAGS" && cc main.c -o program', "--run", "./program", "--budget", "5")
     assert judge(*build)[1]["findings"][0]["verdict"] != "failed"
     assert judge(*build, "--no-align")[1]["findings"][0]["verdict"] == "failed"
-    _, report = judge("--build", f"{shutil.which('cc')} main.c -o program", "--run", "./program || true")
+    direct = ("--build", f"{shutil.which('cc')} main.c -o program", "--run", "./program || true")
+    _, report = judge(*direct, "--budget", "10")
     assert report["notes"] == [layout.UNALIGNED]
 
 

@@ -32,8 +32,10 @@ class Budget:
     def pairing(self, *, together: bool) -> Pairing:
         """Make one benchmark's pairing. The more benchmarks there are, the shorter is the look at each."""
         least, most = _LOOK_SECONDS
-        # Under a tight cap, shorter trials would only add to the time that goes on starting them.
-        longest = min(max(self.seconds / self._benchmarks / 12, least), 4 * most)  # however rare its costs
+        # However rare its costs, four trials must fit. Under a cap they must even after the pairing has
+        # started over. Trials below the least would only add to the time that goes on starting them.
+        share = self.seconds / self._benchmarks / (30 if self.is_cap else 12)
+        longest = min(max(share, least), 4 * most)
         look = min(max(_LOOKS_SECONDS / self._benchmarks, least), most, longest)
         return Pairing(seconds=look / 3, look=look, longest=longest, separate=True, together=together)
 
