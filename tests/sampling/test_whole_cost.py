@@ -5,11 +5,13 @@ import itertools
 import random
 import sys
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from support.scripted import codes
 
 import truecycles as tc
+from truecycles.trials.local import Sampled
 from truecycles.trials.sides import shuffler
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -309,3 +311,8 @@ def test_time_that_an_empty_loop_loses_to_other_processes_is_not_taken_off(machi
     monkeypatch.setattr(machine, "read", preempted)
     comparison = tc.compare(partial(machine.spend, 3000), partial(machine.spend, 3000), budget=0.4)
     assert [result.seconds.mean for result in comparison.results] == pytest.approx([1e-6] * 2, rel=0.01)
+
+
+def test_rivals_with_unequal_samples_have_no_idle_rounds_in_common():
+    sampled, tracks = Sampled(None), [SimpleNamespace(samples=[None] * count) for count in (5, 2)]
+    assert sampled.with_idle(tracks, [True] * 5).idle == ()

@@ -42,7 +42,9 @@ class Sampled(NamedTuple):
         return observed
 
     def with_idle(self, tracks: Sequence[Track], rounds: Sequence[bool]) -> "Sampled":
-        """Add the idle rounds of tracks that took turns."""
+        """Add the idle rounds of tracks that took turns. Tracks with unequal samples share no rounds."""
+        if any(len(track.samples) != len(rounds) for track in tracks):
+            return self
         laps = [[_lap_of(sample, track) for sample in compress(track.samples, rounds)] for track in tracks]
         return self._replace(idle=in_blocks(laps, [track.pace for track in tracks]))
 
