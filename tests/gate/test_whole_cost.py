@@ -141,7 +141,7 @@ def test_sides_that_collide_take_turns(repository, gate, tmp_path):
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
     """
     changed(
-        repository, *(f"collide(); machine.spend({n}e7)" for n in (3, 6)), prelude=textwrap.dedent(prelude)
+        repository, *(f"collide(); machine.spend({n}e7)" for n in (4, 8)), prelude=textwrap.dedent(prelude)
     )
     status, findings = gate("HEAD", "--no-explain")
     assert (status, findings["test_work"]["pairing"]) == (1, "long turns")
