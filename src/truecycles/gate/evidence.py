@@ -59,7 +59,7 @@ class Evidence:
         self.pairs: list[tuple[Result, Result]] = []
         """One for each trial that counts."""
         self.spread: float | None = None
-        """The standard deviation of one pair's log ratio, as of the latest outlook."""
+        """How far a process's luck moves one pair's log ratio, as of the latest outlook."""
         self._floors: list[tuple[float, float]] = []
         self._outlook = Outlook(Finding(name=name, verdict="inconclusive"), self.rule.fewest, owed=True)
 
@@ -87,7 +87,7 @@ class Evidence:
         self.pairing, self.pairs, self._floors = earlier.pairing, earlier.pairs, earlier._floors
 
     def measure_spread(self) -> float | None:
-        """Return the standard deviation of one pair, once there are enough pairs for a look."""
+        """Return how far a process's luck moves one pair, once there are enough pairs for a look."""
         if len(self.pairs) >= self.rule.fewest:
             self.spread = spread_of(self.observations(self.metric))
         return self.spread

@@ -120,7 +120,7 @@ class Company(NamedTuple):
 
     benchmarks: int = 1
     usual_spread: float = 0
-    """The standard deviation of one observation in the median benchmark, or 0 if that is not known."""
+    """How far a process's luck moves one observation in the median benchmark, or 0 if that is not known."""
 
     @classmethod
     def of(cls, benchmarks: int, spreads: Sequence[float]) -> "Company":

@@ -101,7 +101,7 @@ def estimate_ratio(observed: Sequence[Observation], chance: float, usual_spread:
 
 
 def spread_of(observed: Sequence[Observation]) -> float | None:
-    """Return the part of one observation's standard deviation that its own parts can't show, if known."""
+    """Return the standard deviation that luck gives one observation. Without `parts`, noise counts too."""
     if len(observed) < 2 or not (found := _summary(observed, 0)):
         return None
     return (found.luck if found.noise else found.error).size * math.sqrt(len(observed))
